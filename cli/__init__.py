@@ -1,0 +1,1 @@
+"""The `bract` command: argument parsing and terminal output."""

@@ -1,0 +1,63 @@
+"""The commands. Each imports its work only when it runs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..proto.errors import BractError
+
+app = typer.Typer(
+    help="Federated learning whose updates stay encrypted, are checked unopened, and go on a ledger.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def simulate(
+    file: Annotated[Path | None, typer.Argument(help="A federation.toml. Without one, the demo.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in ./runs.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=6h."),
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(help="The server's port; the ledger takes the next. Default: any.")
+    ] = None,
+) -> None:
+    """Run a whole federation on this machine."""
+    from .. import simulation
+    from ..proto.config import parse_setting
+
+    simulation.simulate(file, out=out, settings=dict(map(parse_setting, settings or [])), port=port)
+
+
+@app.command()
+def audit(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or a site's folder.")],
+    accept: Annotated[
+        str | None, typer.Option(metavar="FINGERPRINT", help="Fail unless this is the charter.")
+    ] = None,
+    checkpoint: Annotated[
+        bool, typer.Option("--checkpoint", help="Print just the last block, as a C2SP note.")
+    ] = False,
+) -> None:
+    """Check a run's ledger. Exit 0 if it holds; else exit 1, naming the first bad entry."""
+    from ..audit import audit
+
+    result = audit(folder, accept=accept)
+    typer.echo(result.checkpoint if checkpoint else f"Charter: {result.fingerprint}\n{result}\n", nl=False)
+
+
+def main() -> None:
+    try:
+        app()
+    except BractError as error:
+        typer.echo(f"Error: {error.cause}\n{error.remedy}".rstrip(), err=True)
+        sys.exit(1)

@@ -1,0 +1,24 @@
+"""The points at which a simulated site can depart from the protocol."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..crypto.fixed import Floats
+from ..tasks.base import Task
+
+Data = TypeVar("Data")
+
+
+class Conduct:
+    """An honest site changes nothing. An attack overrides a step."""
+
+    def data(self, task: Task[Data], data: Data) -> Data:
+        return data
+
+    def update(self, update: Floats, round: int) -> Floats:
+        """The change in the model, before it is clipped."""
+        return update
+
+    def payload(self, steps: Floats, encrypt: Callable[[Floats], bytes], round: int) -> bytes:
+        """The bytes to sign and send, from the clipped update in whole steps."""
+        return encrypt(steps)

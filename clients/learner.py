@@ -1,0 +1,93 @@
+"""A site's model and data: from a model to an update, and from a sum to the next model.
+
+A model passes between the steps as the bytes of its safetensors file, which the ledger knows by hash.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from ..crypto.fixed import Floats
+from ..proto.charter import sha256
+from ..proto.config import Terms
+from ..proto.errors import BractError
+from ..proto.preview import Preview
+from ..tasks import make_task
+from .conduct import Conduct
+
+
+class Learner:
+    def __init__(self, name: str, terms: Terms, data: Path, *, device: str, conduct: Conduct) -> None:
+        self.name, self.conduct, self._terms = name, conduct, terms
+        self._task = make_task(terms.task)
+        place = _device(device)
+        self._data = conduct.data(self._task, self._task.load(data, place))
+        torch.manual_seed(terms.seed)
+        self._module = self._task.model().to(place)
+        self._tensors = {
+            key: tensor
+            for key, tensor in self._module.state_dict(keep_vars=True).items()
+            if tensor.is_floating_point()
+            and (tensor.requires_grad or not isinstance(tensor, torch.nn.Parameter))
+        }
+        scales = self._task.scales(self._module)
+        sizes = [tensor.numel() for tensor in self._tensors.values()]
+        self._scales = np.repeat([scales.get(key, 1.0) for key in self._tensors], sizes)
+        self.parameters = sum(sizes)
+        self.examples = self._task.size(self._data)
+        self.first_model = self._save()
+
+    def train(self, model: bytes, round: int) -> Floats:
+        """The change that a round of training makes. The same round always draws the same batches."""
+        self._load(model)
+        before = self._vector()
+        torch.manual_seed(int(sha256(f"{self._terms.seed} {self.name} {round}".encode())[:15], 16))
+        self._task.train(self._module.train(), self._data, progress=(round - 1) / self._terms.rounds)
+        return self.conduct.update((self._vector() - before) * self._scales, round)
+
+    def apply(self, model: bytes, update: Floats) -> bytes:
+        """The model after an update. Element by element on the CPU, so that every site gets the same bits."""
+        self._load(model)
+        moved = torch.from_numpy(self._vector() + update / self._scales)
+        tensors = list(self._tensors.values())
+        with torch.no_grad():
+            for tensor, values in zip(
+                tensors, moved.split([tensor.numel() for tensor in tensors]), strict=True
+            ):
+                tensor.copy_(values.to(tensor.dtype).view_as(tensor))
+        return self._save()
+
+    def error(self, model: bytes) -> float:
+        return self._task.error(self._load(model), self._data)
+
+    def metrics(self, model: bytes) -> dict[str, float]:
+        return self._task.metrics(self._load(model), self._data)
+
+    def preview(self, model: bytes) -> Preview:
+        return self._task.preview(self._load(model), self._data)
+
+    def _vector(self) -> Floats:
+        return (
+            torch.cat([tensor.detach().flatten() for tensor in self._tensors.values()]).cpu().double().numpy()
+        )
+
+    def _load(self, model: bytes) -> torch.nn.Module:
+        self._module.load_state_dict(safetensors.torch.load(model))
+        return self._module.eval()
+
+    def _save(self) -> bytes:
+        tensors = {key: tensor.to("cpu", copy=True) for key, tensor in self._module.state_dict().items()}
+        # One key, because safetensors writes several in no fixed order.
+        about = json.dumps({"format": 1, "task": self._terms.task.model_dump(mode="json")}, sort_keys=True)
+        return safetensors.torch.save(tensors, {"bract": about})
+
+
+def _device(name: str) -> torch.device:
+    gpus = [] if name == "cpu" else [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    known = ["cpu", *gpus, *(["cuda"] if gpus else [])]
+    if name != "auto" and name not in known:
+        raise BractError(f"There is no device {name!r} here.", f"Choose from: auto, {', '.join(known)}.")
+    return torch.device(known[-1] if name == "auto" else name)

@@ -1,0 +1,48 @@
+"""The updates' Gram matrix as sites disclose it, and the checks that rest on it.
+
+All values here are in units of the round's bound squared.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .cipher import BUCKETS
+from .fixed import NORM, Floats, chunk_count
+
+_GRID = 2**20
+"""Disclosed products are whole multiples of 1 / _GRID, some ten thousand times their noise."""
+_OVERSIZED = 2.0
+
+
+def tolerance(parameters: int) -> float:
+    """How far an honest product may be from the true one. A sketch's standard error is 0.0055."""
+    return 0.1 if chunk_count(parameters) > BUCKETS else 0.001
+
+
+def disclose(decrypted: Floats, count: int, parameters: int) -> list[int]:
+    """Round the noise off decrypted products. Empty if no vectors could have these products.
+
+    Of an update over the bound, only that fact is disclosed.
+    """
+    gram = _symmetric(np.nan_to_num(decrypted / NORM**2, nan=_OVERSIZED), count)
+    over = np.flatnonzero(abs(gram.diagonal()) > 1 + tolerance(parameters))
+    gram[over, :] = gram[:, over] = 0
+    gram[over, over] = _OVERSIZED
+    if np.linalg.eigvalsh(gram.clip(-4, 4))[0] < -1 / _GRID:
+        return []
+    return [round(value * _GRID) for value in gram[np.triu_indices(count)].tolist()]
+
+
+def matrix(disclosed: Sequence[int], count: int) -> Floats:
+    return _symmetric(np.array(disclosed) / _GRID, count)
+
+
+def within_bound(gram: Floats) -> list[bool]:
+    return [bool(square < _OVERSIZED) for square in gram.diagonal()]
+
+
+def _symmetric(upper: Floats, count: int) -> Floats:
+    gram = np.empty((count, count))
+    gram[np.triu_indices(count)] = gram.T[np.triu_indices(count)] = upper
+    return gram

@@ -1,0 +1,90 @@
+"""A party's own keys: one to sign, one to unseal, one to vouch for its TLS certificates."""
+
+import secrets
+from pathlib import Path
+from typing import Literal, Self
+
+from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.hazmat.primitives import hpke
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from pydantic import ConfigDict, Field, ValidationError
+
+from ..proto import files
+from ..proto.charter import Key, Party
+from ..proto.errors import BractError, Refused
+from ..proto.schema import Frozen
+from .certificates import new_authority
+
+FILE = "identity.json"
+_SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
+
+
+class Identity(Frozen):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    format: Literal[1] = 1
+    name: str
+    signing_secret: Key = Field(repr=False)
+    sealing_secret: Key = Field(repr=False)
+    authority_secret: str = Field(repr=False)
+    authority: str
+
+    @classmethod
+    def ensure(cls, folder: Path, name: str) -> Self:
+        """The identity in `folder`, made on first use."""
+        if not (folder / FILE).exists():
+            authority_secret, authority = new_authority()
+            identity = cls(
+                name=name,
+                signing_secret=secrets.token_bytes(32),
+                sealing_secret=secrets.token_bytes(32),
+                authority_secret=authority_secret,
+                authority=authority,
+            )
+            files.write(folder / FILE, identity.model_dump_json().encode(), secret=True)
+        return cls.read(folder)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json(files.read_text(folder / FILE, limit=2**20))
+        except ValidationError:
+            raise BractError(
+                f"{folder / FILE} is not an identity of format 1.", "Restore it from a backup."
+            ) from None
+
+    @property
+    def party(self) -> Party:
+        return Party(
+            signing_key=Ed25519PrivateKey.from_private_bytes(self.signing_secret)
+            .public_key()
+            .public_bytes_raw(),
+            sealing_key=X25519PrivateKey.from_private_bytes(self.sealing_secret)
+            .public_key()
+            .public_bytes_raw(),
+            authority=self.authority,
+        )
+
+    def sign(self, message: bytes) -> bytes:
+        return Ed25519PrivateKey.from_private_bytes(self.signing_secret).sign(message)
+
+    def unseal(self, sealed: bytes, *, purpose: bytes) -> bytes:
+        try:
+            return _SUITE.decrypt(
+                sealed, X25519PrivateKey.from_private_bytes(self.sealing_secret), info=purpose
+            )
+        except (InvalidTag, ValueError):
+            raise Refused(f"the key was not sealed to {self.name}") from None
+
+
+def seal(secret: bytes, to: Party, *, purpose: bytes) -> bytes:
+    """Encrypt for one party alone (HPKE, RFC 9180)."""
+    return _SUITE.encrypt(secret, X25519PublicKey.from_public_bytes(to.sealing_key), info=purpose)
+
+
+def verify(party: Party, signature: bytes, message: bytes) -> None:
+    try:
+        Ed25519PublicKey.from_public_bytes(party.signing_key).verify(signature, message)
+    except InvalidSignature:
+        raise Refused("its signature does not match") from None

@@ -1,0 +1,127 @@
+"""Microsoft SEAL as Bract sets it up: the parameters, and its objects to and from bytes."""
+
+import os
+import tempfile
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import tenseal.sealapi as api
+
+from ..proto.errors import Refused
+from .fixed import CHUNK
+
+Ciphertext = Any
+
+DEGREE = CHUNK
+"""The ring's degree. Each of its 4,096 complex slots holds two values."""
+PRIME_BITS = [48, 48, 60]
+"""Two primes for data and one for key switching.
+
+A sum fits the first prime alone (its coefficients stay under 2**46), and an inner product both (2**88).
+SEAL always compresses, and its zstd is three times slower on primes shorter than 48 bits.
+"""
+SCALE = 2.0**22
+"""A sum's noise has a deviation of at most 0.05 steps at this scale, so rounding removes it."""
+
+_HEADER = 16
+
+
+@cache
+def context() -> Any:
+    parameters = api.EncryptionParameters(api.SCHEME_TYPE.CKKS)
+    parameters.set_poly_modulus_degree(DEGREE)
+    parameters.set_coeff_modulus(api.CoeffModulus.Create(DEGREE, PRIME_BITS))
+    return api.SEALContext(parameters, True, api.SEC_LEVEL_TYPE.TC128)
+
+
+@cache
+def encoder() -> Any:
+    return api.CKKSEncoder(context())
+
+
+def encode(values: list[complex] | float, scale: float, level: list[int] | None = None) -> Any:
+    plain = api.Plaintext()
+    encoder().encode(values, level or context().first_parms_id(), scale, plain)
+    return plain
+
+
+class Evaluator:
+    """SEAL's evaluator, but two updates that cancel each other are no error.
+
+    SEAL raises, once the result is complete, if that result no longer hides its value. Any site could
+    arrange that, and so stop the round, by sending one ciphertext twice.
+    """
+
+    def __init__(self) -> None:
+        self._evaluator = api.Evaluator(context())
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
+            try:
+                getattr(self._evaluator, name)(*arguments)
+            except RuntimeError as error:
+                if "transparent" not in str(error):
+                    raise
+
+        return call
+
+    def new(self, operation: str, *arguments: Any) -> Ciphertext:
+        """The result of an operation, as a new ciphertext."""
+        result = api.Ciphertext()
+        getattr(self, operation)(*arguments, result)
+        return result
+
+
+def _through_file(data: bytes | memoryview, use: Callable[[str], None], *, read: bool) -> bytes:
+    """SEAL's binding saves to and loads from paths only. On Linux the file lives in memory."""
+    if hasattr(os, "memfd_create"):
+        with os.fdopen(os.memfd_create("seal"), "r+b") as memory:
+            memory.write(data)
+            memory.flush()
+            use(f"/proc/self/fd/{memory.fileno()}")
+            return memory.read() if read else b""
+    with tempfile.TemporaryDirectory() as private:
+        path = Path(private, "seal")
+        path.write_bytes(data)
+        use(str(path))
+        return path.read_bytes() if read else b""
+
+
+def save(thing: Any) -> bytes:
+    return _through_file(b"", thing.save, read=True)
+
+
+def load(thing: Any, data: bytes | memoryview) -> Any:
+    """Fill the empty SEAL object `thing`. SEAL checks that it fits the parameters."""
+    try:
+        _through_file(data, lambda path: thing.load(context(), path), read=False)
+    except (RuntimeError, ValueError, MemoryError, IndexError, OverflowError) as error:
+        raise Refused(f"SEAL cannot load it ({error})") from None
+    return thing
+
+
+def split(payload: bytes, count: int) -> list[memoryview]:
+    """`count` saved objects that follow each other. Each one's header gives its size."""
+    pieces: list[memoryview] = []
+    rest = memoryview(payload)
+    while rest and len(pieces) < count:
+        size = int.from_bytes(rest[8:_HEADER], "little")
+        if not _HEADER < size <= len(rest):
+            raise Refused(f"part {len(pieces) + 1} is cut short or is not SEAL's")
+        pieces.append(rest[:size])
+        rest = rest[size:]
+    if rest or len(pieces) < count:
+        raise Refused(f"it has {'more' if rest else 'fewer'} than {count} parts")
+    return pieces
+
+
+def ciphertexts(payload: bytes, count: int, *, level: list[int], scale: float) -> Iterator[Ciphertext]:
+    """Exactly `count` ciphertexts of the expected level and scale, or `Refused`."""
+    for piece in split(payload, count):
+        loaded = load(api.Ciphertext(), piece)
+        if (loaded.size(), loaded.parms_id(), loaded.scale, loaded.is_ntt_form()) != (2, level, scale, True):
+            raise Refused("a ciphertext has the wrong size, level or scale")
+        yield loaded

@@ -1,0 +1,138 @@
+"""The configuration file, `federation.toml`."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from .errors import BractError
+from .files import read_text
+from .schema import Options, validate
+
+SERVER, LEDGER = "server", "ledger"
+MAX_SITES = 500
+
+
+def _site_name(name: str) -> str:
+    """A name also names a folder and a checkpoint's key, which rules out separators and spaces."""
+    if not re.fullmatch(r"[^\W_][\w.-]{0,62}", name) or name.lower() in (SERVER, LEDGER):
+        raise ValueError(
+            f"{name!r:.70} cannot name a site. Use up to 63 letters, digits, '.', '_' and '-', "
+            f"starting with a letter or digit, other than {SERVER!r} and {LEDGER!r}."
+        )
+    return name
+
+
+SiteName = Annotated[str, AfterValidator(_site_name)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+
+
+class Choice(Options):
+    """A task or a strategy by name. Its other keys are its own options."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class TaskChoice(Choice):
+    name: str = "forecast"
+
+
+class StrategyChoice(Choice):
+    name: str = "poq"
+
+
+class Terms(Options):
+    """The part of the configuration that every member accepts, in the charter."""
+
+    rounds: Count = Field(20, le=100_000)
+    seed: int = Field(0, strict=True, ge=0, lt=2**63)
+    encryption: Literal["ckks", "none"] = "ckks"
+    task: TaskChoice = TaskChoice()
+    strategy: StrategyChoice = StrategyChoice()
+    anchor: str | None = None
+    deadline: float = Field(600, gt=0, le=7 * 86_400)
+    min_contributors: Count = 3
+    veto_tolerance: float = Field(0.1, ge=0)
+    patience: Count = 5
+
+
+class SiteConfig(Options):
+    """What a simulation must know of a site. A real site keeps these to itself."""
+
+    data: Path
+    attack: str | None = None
+    device: str = "auto"
+
+
+class Config(Terms):
+    sites: dict[SiteName, SiteConfig] = {}
+
+    @model_validator(mode="after")
+    def _check_sites(self) -> Self:
+        if not 1 <= len(self.sites) <= MAX_SITES:
+            raise ValueError(
+                f"a federation has 1 to {MAX_SITES} sites, not {len(self.sites)}. "
+                'Give each a table such as [sites.north] with data = "north.csv".'
+            )
+        if len({name.casefold() for name in self.sites}) < len(self.sites):
+            raise ValueError("two sites' names differ only in letter case. Rename one.")
+        if self.anchor is not None and self.anchor not in self.sites:
+            raise ValueError(
+                f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(self.sites)}."
+            )
+        return self
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(**{name: getattr(self, name) for name in Terms.model_fields})
+
+
+def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
+    """Read a configuration, change it by `settings` (dotted keys), and resolve its paths against its folder."""
+    try:
+        table = tomllib.loads(read_text(path, limit=2**20))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BractError(
+            f"{path} is not valid TOML: {error}.", "Correct it; text needs straight quotes."
+        ) from None
+    for key, value in settings:
+        *parents, last = key.split(".")
+        inner = table
+        for parent in parents:
+            inner = inner.setdefault(parent, {})
+            if not isinstance(inner, dict):
+                raise BractError(
+                    f"Cannot set {key}: {parent} is a value, not a table.", f"Set {parent} itself."
+                )
+        inner[last] = value
+    config = validate(Config, table)
+    folder = path.absolute().parent
+    sites = {
+        name: site.model_copy(
+            update={
+                "data": folder / site.data.expanduser(),
+                "attack": str(folder / site.attack) if site.attack and ".py:" in site.attack else site.attack,
+            }
+        )
+        for name, site in config.sites.items()
+    }
+    return config.model_copy(update={"sites": sites})
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """Read `KEY=VALUE`. The value is TOML, or else plain text, so that the shell needs no extra quotes."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise BractError(f"Cannot read the setting {text!r}.", "Write KEY=VALUE, such as rounds=5.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key, value

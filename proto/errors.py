@@ -1,0 +1,17 @@
+"""The one error type that users see."""
+
+
+class BractError(Exception):
+    """A failure that the user can act on. The terminal shows it without a traceback."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}".strip()
+
+
+class Refused(BractError):
+    """Another party sent something that breaks the protocol."""

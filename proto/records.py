@@ -1,0 +1,196 @@
+"""The records that the server and the sites sign into the ledger, in the order of a run.
+
+Round 0 holds what concerns the whole run. Figures in a site's records are its own claims.
+"""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from .charter import sha256
+from .schema import Frozen
+
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+"""One line that is safe to show on a terminal."""
+Amount = Annotated[float, Field(ge=0, le=1e100)]
+Tally = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class RunRecord(Frozen):
+    round: Literal[0] = 0
+    by_server: ClassVar[bool] = False
+
+
+class RoundRecord(Frozen):
+    round: int = Field(ge=1)
+    by_server: ClassVar[bool] = False
+
+
+class Founding(RunRecord):
+    kind: Literal["founding"] = "founding"
+    by_server = True
+    charter: str
+    milliseconds: Tally
+
+
+class Keys(RunRecord):
+    """The dealer's evaluation keys, and the secret key as sealed to each member."""
+
+    kind: Literal["keys"] = "keys"
+    evaluation: Digest
+    sealed: dict[Text, Digest]
+
+
+class Ready(RunRecord):
+    """A site has the key and its data. The norm of its first update helps to set the first bound."""
+
+    kind: Literal["ready"] = "ready"
+    model: Digest
+    parameters: int = Field(ge=1, lt=2**40)
+    norm: Amount | None
+
+
+class Opening(RoundRecord):
+    kind: Literal["opening"] = "opening"
+    by_server = True
+    sites: list[Text]
+    model: Digest
+    parameters: int
+    bound: float
+
+
+class Update(RoundRecord):
+    """Step 1. `norm` is before clipping."""
+
+    kind: Literal["update"] = "update"
+    model: Digest
+    payload: Digest
+    norm: Amount
+    examples: Tally
+
+
+class Abstention(RoundRecord):
+    """Step 1, from a site that has no update to give."""
+
+    kind: Literal["abstention"] = "abstention"
+    reason: Text
+
+
+class Intake(RoundRecord):
+    """Step 2: whose updates are in the round, and the ciphertext of their inner products."""
+
+    kind: Literal["intake"] = "intake"
+    by_server = True
+    sites: list[Text]
+    left_out: dict[Text, Text]
+    sketch_seed: Digest | None
+    products: Digest | None
+
+
+class Answer(RoundRecord):
+    """Step 3: the hash of the inner products as this site decrypted them."""
+
+    kind: Literal["answer"] = "answer"
+    products: Digest
+
+    @staticmethod
+    def digest(products: list[int]) -> str:
+        return sha256(",".join(map(str, products)).encode())
+
+
+class Weighing(RoundRecord):
+    """Step 4. `quality` is the strategy's word and `weights` the round's; without any, nothing is opened."""
+
+    kind: Literal["weighing"] = "weighing"
+    by_server = True
+    products: list[Annotated[int, Field(gt=-(2**31), lt=2**31)]] | None
+    oversized: list[Text]
+    quality: dict[Text, float]
+    weights: dict[Text, int]
+    sum: Digest | None
+
+    @property
+    def shares(self) -> dict[str, float]:
+        total = sum(self.weights.values()) or 1
+        return {site: weight / total for site, weight in self.weights.items()}
+
+
+class Vote(RoundRecord):
+    """Step 5. `model` is the one that the sum leads to; it is absent if the sum failed the norm check."""
+
+    kind: Literal["vote"] = "vote"
+    accept: bool
+    model: Digest | None
+    error_before: Amount | None
+    error_after: Amount | None
+
+
+class Probe(RoundRecord):
+    """After a failed check: the ciphertext of random projections of each update."""
+
+    kind: Literal["probe"] = "probe"
+    by_server = True
+    seed: Digest
+    projections: Digest
+
+
+class Finding(RoundRecord):
+    kind: Literal["finding"] = "finding"
+    oversized: list[Text]
+
+
+class Outcome(RoundRecord):
+    """Step 6. It closes a block. `model` is the one that the next round starts from."""
+
+    kind: Literal["outcome"] = "outcome"
+    by_server = True
+    verdict: Literal["accepted", "vetoed", "unopened"]
+    cause: Literal["worse", "norm", "products", "disagreement", "too-few"] | None
+    model: Digest
+    banned: list[Text]
+    bytes_up: Tally = 0
+    bytes_down: Tally = 0
+
+    @property
+    def reason(self) -> str:
+        return {
+            None: "",
+            "worse": "the model got worse on the sites' validation data",
+            "norm": "the sum was not as long as the updates' bound and inner products imply",
+            "products": "the inner products were impossible",
+            "disagreement": "the sites did not agree on what they decrypted",
+            "too-few": "too few trusted sites had an update to hide each other in a sum",
+        }[self.cause]
+
+
+class Result(RunRecord):
+    """The last model's figures on a site's test data."""
+
+    kind: Literal["result"] = "result"
+    model: Digest
+    metrics: dict[Annotated[str, Field(pattern=r"^\w{1,32}$")], float] = Field(max_length=32)
+
+
+class End(RunRecord):
+    """It closes the last block."""
+
+    kind: Literal["end"] = "end"
+    by_server = True
+    status: Literal["finished", "stopped"]
+    model: Digest
+
+
+Record = Annotated[
+    Founding | Keys | Ready | Opening | Update | Abstention | Intake | Answer | Weighing | Vote | Probe | Finding
+    | Outcome | Result | End,
+    Field(discriminator="kind"),
+]  # fmt: skip
+
+
+class Entry(Frozen):
+    """A record, with who says it and in which run: the charter's fingerprint."""
+
+    run: Digest
+    author: Text
+    record: Record

@@ -1,0 +1,54 @@
+"""What the server asks of a site, as Flower messages. All else that a site needs is on the ledger."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from pydantic import TypeAdapter, ValidationError
+
+from .flower import Array, ArrayRecord, ConfigRecord, RecordDict
+
+
+class Step(StrEnum):
+    """A message type. The comments give the payloads down and up."""
+
+    DEAL = "query.deal"  # nothing; the evaluation keys and each member's sealed key
+    JOIN = "query.join"  # the site's sealed key; the rounds whose sums it lacks
+    TRAIN = "train.update"  # nothing; the update
+    ANSWER = "query.answer"  # the inner products; the same, decrypted and rounded
+    VOTE = "evaluate.vote"  # the sum; nothing
+    PROBE = "query.probe"  # the projections; nothing
+    COSIGN = "query.cosign"  # nothing; the rounds whose sums the site lacks
+    TEST = "evaluate.test"
+    LEAVE = "query.leave"
+
+
+def wrap(round: int, payloads: Sequence[bytes]) -> RecordDict:
+    arrays = {
+        str(index): Array(dtype="uint8", shape=(len(payload),), stype="bract.bytes", data=payload)
+        for index, payload in enumerate(payloads)
+    }
+    return RecordDict({"step": ConfigRecord({"round": round}), "payloads": ArrayRecord(arrays)})
+
+
+def round_of(content: RecordDict) -> int:
+    number = content.config_records.get("step", ConfigRecord()).get("round")
+    return number if isinstance(number, int) else -1
+
+
+def payloads_of(content: RecordDict) -> list[bytes]:
+    return [array.data for array in content.array_records.get("payloads", ArrayRecord()).values()]
+
+
+_NUMBERS = TypeAdapter(list[int])
+
+
+def numbers_payload(numbers: list[int]) -> bytes:
+    return _NUMBERS.dump_json(numbers)
+
+
+def numbers_in(payloads: list[bytes]) -> list[int]:
+    """The whole numbers in a reply; none if it is anything else."""
+    try:
+        return _NUMBERS.validate_json(b"".join(payloads))
+    except ValidationError:
+        return []

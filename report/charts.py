@@ -1,0 +1,88 @@
+"""The report's charts, as SVG to put inside the page."""
+
+import io
+import re
+import warnings
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ..proto.preview import Preview
+from .summary import RoundSummary
+
+_MOST_NAMED = 10
+STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # a "$" in a column's name is text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "font.size": 10,
+}
+
+
+@mpl.rc_context(STYLE)
+def error_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
+    axes = _axes(height=3)
+    numbers = [round.round for round in rounds]
+    for site in sites if len(sites) <= _MOST_NAMED else []:
+        axes.plot(
+            numbers, [round.errors.get(site, np.nan) for round in rounds], marker=".", linewidth=1, label=site
+        )
+    medians = [np.nan if round.error is None else round.error for round in rounds]
+    axes.plot(numbers, medians, color="black", marker=".", linewidth=2, label="median")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set(xlabel="round", ylabel="validation error")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return _svg(axes)
+
+
+@mpl.rc_context(STYLE)
+def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
+    axes = _axes(height=1 + 0.25 * len(sites))
+    shares = np.array([[round.weights[site] for round in rounds] for site in sites])
+    image = axes.imshow(
+        shares,
+        cmap="Greens",
+        vmin=0,
+        vmax=min(1, max(shares.max(), 2 / len(sites))),
+        aspect="auto",
+        interpolation="nearest",
+        extent=(0.5, len(rounds) + 0.5, len(sites) - 0.5, -0.5),
+    )
+    axes.set_yticks(range(len(sites)), sites)
+    axes.set(xlabel="round")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.figure.colorbar(image, format=PercentFormatter(1, decimals=0), label="share of the sum", aspect=10)
+    return _svg(axes)
+
+
+@mpl.rc_context(STYLE)
+def preview_chart(preview: Preview) -> str:
+    axes = _axes(height=1.9)
+    times = date2num(preview.times)  # type: ignore[no-untyped-call]
+    axes.plot(times, preview.actual, color="#555", linewidth=1, label="actual")
+    axes.plot(times, preview.predicted, color="#1a8f4a", linewidth=1.3, label="forecast")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set(ylabel=preview.label[:24])
+    axes.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return _svg(axes)
+
+
+def _axes(*, height: float) -> Axes:
+    return Figure(figsize=(9, height), layout="constrained").add_subplot()
+
+
+def _svg(axes: Axes) -> str:
+    figure, text = axes.get_figure(root=True), io.StringIO()
+    assert figure
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    # Inside HTML, SVG needs neither a prologue nor namespaces.
+    return re.sub(r' xmlns(:\w+)?="[^"]*"', "", text.getvalue()[text.getvalue().index("<svg") :], count=2)

@@ -1,0 +1,42 @@
+"""`report.html`: one file that loads nothing else and runs no script."""
+
+from datetime import UTC, datetime
+from importlib.resources import files
+
+import jinja2
+
+from ..ledger.log import Log
+from ..proto.preview import Preview
+from . import charts
+from .summary import RoundSummary, Summary
+
+_MOST_PREVIEWS = 12
+
+
+def render(
+    log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str
+) -> str:
+    """The page. `audited` is the audit's finding in a sentence."""
+    sites = list(summary.sites)
+    template = jinja2.Template(
+        files(__package__).joinpath("page.html").read_text(encoding="utf-8"),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return str(
+        template.render(
+            terms=log.charter.terms,
+            summary=summary,
+            rounds=rounds,
+            audited=audited,
+            metrics=list(dict.fromkeys(name for site in summary.sites.values() for name in site.metrics)),
+            error_chart=charts.error_chart(rounds, sites) if rounds else "",
+            weight_chart=charts.weight_chart(rounds, sites) if rounds else "",
+            previews={site: charts.preview_chart(previews[site]) for site in list(previews)[:_MOST_PREVIEWS]},
+            blocks=[
+                (checkpoint, datetime.fromtimestamp(checkpoint.milliseconds / 1000, UTC), len(cosigned))
+                for checkpoint, cosigned in zip(log.checkpoints, log.cosignatures, strict=True)
+            ],
+        )
+    )

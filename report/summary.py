@@ -1,0 +1,104 @@
+"""`summary.json` and `rounds.jsonl`, drawn from the ledger alone."""
+
+import statistics
+from typing import Literal
+
+from ..ledger.log import Log
+from ..proto.records import Answer, End, Founding, Intake, Outcome, Result, Vote, Weighing
+from ..proto.schema import Frozen
+from ..proto.transcript import Round
+
+
+class RoundSummary(Frozen):
+    round: int
+    verdict: str
+    reason: str
+    error: float | None
+    """The median of `errors`."""
+    errors: dict[str, float]
+    """Each site's validation error with the model that the round leaves."""
+    weights: dict[str, float]
+    """Each member's share of the sum."""
+    notes: dict[str, str]
+    """Why a site was left out, or what else it is on record for."""
+    bytes_up: int
+    bytes_down: int
+
+
+class SiteSummary(Frozen):
+    weight: float
+    """The mean share over the accepted rounds."""
+    metrics: dict[str, float]
+    model_sha256: str | None
+    attack: str | None
+    """What a simulation had this site do. It is not from the ledger, and no defence saw it."""
+
+
+class Summary(Frozen):
+    format: Literal[1] = 1
+    status: Literal["finished", "stopped", "unfinished"]
+    fingerprint: str
+    rounds: int
+    seconds: float
+    bytes_up: int
+    bytes_down: int
+    model_sha256: str | None
+    sites: dict[str, SiteSummary]
+
+
+def summarise_round(round: Round, members: list[str]) -> RoundSummary:
+    outcome, weighing = round[Outcome], round[Weighing]
+    accepted, shares = outcome.verdict == "accepted", weighing.shares
+    errors = {
+        site: error
+        for site, vote in sorted(round.all(Vote).items())
+        if (error := vote.error_after if accepted else vote.error_before) is not None
+    }
+    agreed = Answer.digest(weighing.products) if weighing.products is not None else None
+    notes = {
+        site: "answered otherwise than the majority on the inner products"
+        for site, answer in round.all(Answer).items()
+        if agreed and answer.products != agreed
+    }
+    notes |= {site: f"left out: {reason}" for site, reason in round[Intake].left_out.items()}
+    notes |= dict.fromkeys(weighing.oversized, "left out: its update is over the bound")
+    notes |= dict.fromkeys(
+        outcome.banned, "left out from now on: a probe found its update far over the bound"
+    )
+    return RoundSummary(
+        round=round.number,
+        verdict=outcome.verdict,
+        reason=outcome.reason,
+        error=statistics.median(errors.values()) if errors else None,
+        errors=errors,
+        weights={site: shares.get(site, 0.0) for site in members},
+        notes=notes,
+        bytes_up=outcome.bytes_up,
+        bytes_down=outcome.bytes_down,
+    )
+
+
+def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | None]) -> Summary:
+    run, members = log.transcript.run, list(log.charter.members)
+    accepted = [round for round in rounds if round.verdict == "accepted"]
+    results = run.all(Result)
+    return Summary(
+        status=run[End].status if log.ended else "unfinished",
+        fingerprint=log.charter.fingerprint,
+        rounds=len(rounds),
+        seconds=(log.checkpoints[-1].milliseconds - run[Founding].milliseconds) / 1000
+        if log.checkpoints
+        else 0,
+        bytes_up=sum(round.bytes_up for round in rounds),
+        bytes_down=sum(round.bytes_down for round in rounds),
+        model_sha256=run[End].model if log.ended else None,
+        sites={
+            site: SiteSummary(
+                weight=statistics.fmean([round.weights[site] for round in accepted] or [0]),
+                metrics=results[site].metrics if site in results else {},
+                model_sha256=results[site].model if site in results else None,
+                attack=attacks.get(site),
+            )
+            for site in members
+        },
+    )

@@ -1,0 +1,1 @@
+"""The round as the coordinator sees it. It holds no key that decrypts, and never imports torch."""

@@ -1,0 +1,112 @@
+"""Bract's own Flower `Grid`: one gRPC stream a site, which the site dials and keeps open."""
+
+import threading
+from collections.abc import Iterable, Iterator
+
+import grpc
+
+from ..crypto import tls
+from ..proto.bract_pb2 import Frame
+from ..proto.bract_pb2_grpc import GridServicer
+from ..proto.charter import Charter
+from ..proto.errors import Refused
+from ..proto.flower import Error, Grid, Message, RecordDict, Run, from_frames, node_id, stamp, to_frames
+
+
+class StreamGrid(Grid, GridServicer):
+    """A message waits until it is answered, so a site that reconnects gets it again."""
+
+    def __init__(self, charter: Charter, run_id: int) -> None:
+        self._run = Run.create_empty(run_id)
+        self._caller = tls.callers(charter)
+        self._changed = threading.Condition()
+        self._waiting: dict[int, dict[str, Message]] = {node_id(site): {} for site in charter.members}
+        self._streams: dict[int, grpc.ServicerContext] = {}
+        self._replies: dict[str, Message] = {}
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def get_node_ids(self) -> list[int]:
+        with self._changed:
+            return [node for node, stream in self._streams.items() if stream.is_active()]
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        stamped = {stamp(message): message for message in messages}
+        with self._changed:
+            for identifier, message in stamped.items():
+                self._waiting[message.metadata.dst_node_id][identifier] = message
+            self._changed.notify_all()
+        return list(stamped)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        with self._changed:
+            return [
+                self._replies.pop(identifier) for identifier in message_ids if identifier in self._replies
+            ]
+
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
+        identifiers = self.push_messages(messages)
+        with self._changed:
+            self._changed.wait_for(
+                lambda: all(identifier in self._replies for identifier in identifiers), timeout
+            )
+            for waiting in self._waiting.values():
+                for identifier in waiting.keys() & identifiers:
+                    del waiting[identifier]
+            return self.pull_messages(identifiers)
+
+    def Attend(self, frames: Iterator[Frame], context: grpc.ServicerContext) -> Iterator[Frame]:
+        node = node_id(self._caller(context))
+        if node not in self._waiting:
+            context.abort(grpc.StatusCode.PERMISSION_DENIED, "only a member can attend")
+        with self._changed:
+            earlier, self._streams[node] = self._streams.get(node), context
+        if earlier:
+            earlier.cancel()
+        context.add_callback(self._wake)
+        replies = from_frames(frames)
+        while message := self._next(node, context):
+            yield from to_frames(message)
+            try:
+                if (reply := next(replies, None)) is None:
+                    return
+                # The stream says who replies; what the reply itself says is only a claim.
+                if (reply.metadata.src_node_id, reply.metadata.reply_to_message_id) != (
+                    node,
+                    message.metadata.message_id,
+                ):
+                    raise Refused("the reply is to another message, or in another's name")
+            except Refused as refusal:
+                self._deliver(message, Message(Error(0, str(refusal)), reply_to=message))
+                return
+            self._deliver(message, reply)
+
+    def _next(self, node: int, context: grpc.ServicerContext) -> Message | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting[node] or not context.is_active())
+            return next(iter(self._waiting[node].values())) if context.is_active() else None
+
+    def _deliver(self, message: Message, reply: Message) -> None:
+        with self._changed:
+            if self._waiting[message.metadata.dst_node_id].pop(message.metadata.message_id, None):
+                self._replies[message.metadata.message_id] = reply
+                self._changed.notify_all()
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()

@@ -1,0 +1,84 @@
+"""Following a simulated run on its ledger, and gathering its run folder.
+
+One person holds all of a simulation, so the folder may show every site's plots. It gets no key and no update.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ..audit import audit
+from ..ledger import store as stores
+from ..ledger.entries import charter_in
+from ..ledger.log import Log
+from ..ledger.store import Store
+from ..proto import files
+from ..proto.config import Config
+from ..proto.errors import BractError
+from ..proto.preview import Preview
+from ..proto.records import Result
+from ..report.summary import RoundSummary, Summary, summarise, summarise_round
+
+ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
+
+
+class Collector:
+    def __init__(self, config: Config, ledger: Store, site_folder: Callable[[str], Path]) -> None:
+        self._ledger, self._site_folder = ledger, site_folder
+        self._attacks = {name: site.attack and Path(site.attack).name for name, site in config.sites.items()}
+        self.log: Log | None = None
+        self.rounds: list[RoundSummary] = []
+
+    def poll(self) -> list[RoundSummary]:
+        """The rounds that have closed since the last call."""
+        page = self._ledger.read(self.log.position if self.log else None)
+        if not self.log and not page.entries:
+            return []
+        self.log = log = self.log or Log(charter_in(page.entries[0]))
+        log.extend(page)
+        new = [
+            summarise_round(round, list(log.charter.members))
+            for round in log.transcript.closed[len(self.rounds) :]
+        ]
+        self.rounds += new
+        return new
+
+    @property
+    def complete(self) -> bool:
+        """Whether the run has ended, and each site that tested the model has put it down."""
+        return bool(
+            self.log and self.log.ended and len(self._finishers()) >= len(self.log.transcript.run.all(Result))
+        )
+
+    def page(self, audited: str) -> str:
+        from ..report.page import render  # matplotlib is slow to import, and a failed start needs none
+
+        assert self.log
+        previews = {
+            site: Preview.model_validate_json((self._site_folder(site) / files.PREVIEW).read_bytes())
+            for site in self._finishers()
+        }
+        return render(
+            self.log, summarise(self.log, self.rounds, self._attacks), self.rounds, previews, audited
+        )
+
+    def collect(self, out: Path) -> Summary:
+        """Write the run folder, as far as the run has come. The summary comes last, so it marks a whole folder."""
+        self.poll()
+        assert self.log
+        files.write(out / stores.FILE, self._ledger.export())
+        files.write(out / ROUNDS, "".join(f"{round.model_dump_json()}\n" for round in self.rounds).encode())
+        for site in self._finishers()[:1]:
+            files.write(out / files.MODEL, (self._site_folder(site) / files.MODEL).read_bytes())
+        try:
+            audited = str(audit(out))
+        except BractError as error:
+            if self.log.ended:
+                raise
+            audited = error.cause
+        files.write(out / REPORT, self.page(audited).encode())
+        summary = summarise(self.log, self.rounds, self._attacks)
+        files.write(out / SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
+        return summary
+
+    def _finishers(self) -> list[str]:
+        return [site for site in self._attacks if (self._site_folder(site) / files.MODEL).exists()]

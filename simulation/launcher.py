@@ -1,0 +1,92 @@
+"""The process that starts every party of a local simulation, and ends them all.
+
+It is a fresh interpreter, so it can import torch once and fork before any thread, CUDA or gRPC has
+started. It stops when its standard input says so or closes, so it never outlives its caller.
+"""
+
+import gc
+import importlib
+import logging
+import multiprocessing
+import os
+import shutil
+import sys
+import threading
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from ..proto.config import LEDGER, SERVER
+from ..proto.errors import BractError
+from .roles import Stage
+from .workspace import Workspace
+
+_CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+
+def _party(workspace: Workspace, stage: Stage, name: str) -> None:
+    def follow_launcher() -> None:
+        launcher = multiprocessing.parent_process()
+        assert launcher
+        launcher.join()
+        os._exit(1)
+
+    threading.Thread(target=follow_launcher, daemon=True).start()
+    logging.basicConfig(format=f"{name}: %(message)s")
+    try:
+        stage.play(name, workspace.folder(name))
+    except BractError as error:
+        workspace.report_failure(name, error)
+        os._exit(1)
+    os._exit(0)  # all is on disk, and gRPC's threads can be slow to wind down
+
+
+def main(workspace: Workspace) -> None:
+    stage = workspace.stage()
+    parties: dict[str, multiprocessing.process.BaseProcess] = {}
+
+    def start(name: str) -> None:
+        parties[name] = _CONTEXT.Process(target=_party, args=(workspace, stage, name), name=name)
+        parties[name].start()
+
+    def follow_caller() -> None:
+        if not os.read(0, 1):
+            abandoned.set()
+        stopper.send_bytes(b"")
+
+    stop, stopper = multiprocessing.Pipe(duplex=False)
+    abandoned = threading.Event()
+    try:
+        start(LEDGER)
+        start(SERVER)
+        # torch's optimisers import its compiler on first use, which would cost every site seconds.
+        for module in ("..clients.app", "torch._dynamo"):
+            importlib.import_module(module, __package__)
+        gc.freeze()
+        for site in stage.config.sites:
+            start(site)
+        threading.Thread(target=follow_caller, daemon=True).start()  # only now that the forking is done
+        running = dict(parties)
+        while SERVER in running:
+            if stop in wait([stop, *(party.sentinel for party in running.values())]):
+                return
+            for name, party in list(running.items()):
+                if party.exitcode == 0:
+                    del running[name]
+                elif party.exitcode is not None:
+                    error = BractError(
+                        f"The process of {name} ended with status {party.exitcode}.", "See above for why."
+                    )
+                    workspace.report_failure(name, workspace.failure(name) or error)
+                    return
+    finally:
+        for party in parties.values():
+            party.kill()
+        for party in parties.values():
+            party.join()
+        if abandoned.is_set():  # the caller was killed, and cannot remove the keys
+            shutil.rmtree(workspace.root)
+
+
+if __name__ == "__main__":
+    main(Workspace(Path(sys.argv[1])))
+    os._exit(0)  # unloading torch takes a second

@@ -1,0 +1,81 @@
+"""What a person sees while a simulation runs, from the command, the Python call or a container."""
+
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..proto.config import Config
+from ..proto.errors import BractError
+from ..report.summary import RoundSummary, Summary
+from .collector import REPORT
+
+_DEEDS = {
+    "tamper": "tampers with its data, raising its training targets by 30%",
+    "sign-flip": "flips its updates' sign",
+}
+
+
+class Progress:
+    def __init__(self, config: Config, *, quiet: bool = False) -> None:
+        self._config = config
+        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._widths = {name: max(len(name), 6) for name in config.sites}
+
+    def start(self) -> None:
+        config, say = self._config, self._console.print
+        secrecy = "encrypted (CKKS)" if config.encryption == "ckks" else "NOT encrypted"
+        say(
+            f"{len(config.sites)} sites, task {config.task.name}, strategy {config.strategy.name}, updates {secrecy}."
+        )
+        for name, site in config.sites.items():
+            if site.attack:
+                deed = _DEEDS.get(site.attack, f"attacks with {Path(site.attack).name}")
+                say(f"Site {name} {deed}. The others are not told.", style="yellow")
+        say("\nEach round: the sites' median validation error, and each site's weight.", style="dim")
+        say(
+            "  ".join([f"{'round':>7}", f"{'error':>7}", *(f"{n:>{w}}" for n, w in self._widths.items())]),
+            style="bold",
+        )
+        self._row("start", None, dict.fromkeys(config.sites, 1 / len(config.sites)))
+
+    def round(self, round: RoundSummary) -> None:
+        self._row(f"{round.round}/{self._config.rounds}", round.error, round.weights)
+        if round.reason:
+            self._console.print(f"{'':9}{round.verdict}: {round.reason}", style="yellow")
+        for site, note in round.notes.items():
+            self._console.print(f"{'':9}{site}: {note}", style="yellow")
+
+    def end(self, summary: Summary, folder: Path) -> None:
+        metrics = list(dict.fromkeys(name for site in summary.sites.values() for name in site.metrics))
+        table = Table("site", box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in ("weight", *metrics):
+            table.add_column(heading, justify="right", no_wrap=True)
+        for name, site in summary.sites.items():
+            figures = (f"{site.metrics[metric]:.4g}" if metric in site.metrics else "-" for metric in metrics)
+            table.add_row(f"{name} ({site.attack})" if site.attack else name, f"{site.weight:.1%}", *figures)
+        self._console.print(table)
+        self._console.print(
+            f"{summary.rounds} rounds in {summary.seconds:.0f} s, {summary.bytes_up / 1e6:.0f} MB up and "
+            f"{summary.bytes_down / 1e6:.0f} MB down. The ledger passed its audit.\nReport: {folder / REPORT}"
+        )
+
+    def _row(self, label: str, error: float | None, weights: dict[str, float]) -> None:
+        shares = (f"{weights[name]:>{width}.1%}" for name, width in self._widths.items())
+        self._console.print(
+            "  ".join([f"{label:>7}", f"{'-':>7}" if error is None else f"{error:>7.4f}", *shares])
+        )
+
+
+def stalled(rounds: list[RoundSummary], folder: Path) -> BractError:
+    """Why a run stopped early."""
+    remedy = (
+        "Lower task.learning_rate, use a strategy that weighs out bad updates, or raise veto_tolerance."
+        if rounds[-1].verdict == "vetoed"
+        else "Check the data of the sites without weight, add sites, or lower min_contributors."
+    )
+    return BractError(
+        f"The run stopped after round {len(rounds)}, since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}.",
+        f"{remedy} The last accepted model is in {folder}.",
+    )

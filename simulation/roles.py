@@ -1,0 +1,95 @@
+"""The ledger, the server and a site as a simulation starts them, as processes or as containers.
+
+Each makes its own keys and puts the public half in a folder that all share. The server draws up the
+charter from those, and everyone checks it against the configuration before they take part.
+"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..crypto.identity import Identity
+from ..proto import charter as charters
+from ..proto import files
+from ..proto.charter import Charter, Party, Service, sha256
+from ..proto.config import LEDGER, SERVER, Config
+from ..proto.errors import BractError
+from ..strategies import make_strategy
+
+
+@dataclass(frozen=True)
+class Stage:
+    config: Config
+    exchange: Path
+    addresses: dict[str, str]
+    """Where the others reach the server and the ledger."""
+    interface: str
+    """Where those two listen."""
+
+    def play(self, name: str, folder: Path) -> None:
+        """Be the party `name`, with `folder` as its own. The imports wait, so that only sites load torch."""
+        if name == LEDGER:
+            from ..ledger.service import serve_ledger
+
+            serve_ledger(folder, self._enter(name, folder), address=self._listen_on(name))
+        elif name == SERVER:
+            from ..server.app import SECRET_FILE, serve
+
+            # Here the sketches follow the seed, so that a run repeats exactly. Keys never do.
+            files.write(
+                folder / SECRET_FILE, sha256(f"sketch {self.config.seed}".encode()).encode(), secret=True
+            )
+            serve(folder, self._enter(name, folder), address=self._listen_on(name))
+        else:
+            from ..clients.app import attend
+            from ..clients.learner import Learner
+            from ..clients.site import Site
+            from .attacks import make_conduct
+
+            # A site with bad data fails here, before there is a charter, so nobody starts to train.
+            site = self.config.sites[name]
+            learner = Learner(
+                name, self.config.terms, site.data, device=site.device, conduct=make_conduct(site.attack)
+            )
+            attend(Site(folder, self._enter(name, folder), learner))
+
+    def _enter(self, name: str, folder: Path) -> Charter:
+        party = Identity.ensure(folder, name).party
+        files.write(self.exchange / "parties" / f"{name}.json", party.model_dump_json().encode())
+        path = self.exchange / charters.FILE
+        if name == SERVER and not path.exists():
+            files.write(path, self._draw_up().text.encode())
+        charter = Charter.read(_awaited(path))
+        if (charter.terms, list(charter.members), charter.parties.get(name)) != (
+            self.config.terms,
+            list(self.config.sites),
+            party,
+        ):
+            raise BractError(
+                "The run under way has another configuration or other keys.",
+                "Change the configuration back, or start afresh with `docker compose down --volumes`.",
+            )
+        return charter
+
+    def _draw_up(self) -> Charter:
+        def party(name: str) -> Party:
+            return Party.model_validate_json(
+                _awaited(self.exchange / "parties" / f"{name}.json").read_bytes()
+            )
+
+        return Charter(
+            terms=self.config.terms,
+            strategy_version=make_strategy(self.config.strategy).version,
+            server=Service(address=self.addresses[SERVER], party=party(SERVER)),
+            ledger=Service(address=self.addresses[LEDGER], party=party(LEDGER)),
+            members={name: party(name) for name in self.config.sites},
+        )
+
+    def _listen_on(self, name: str) -> str:
+        return f"{self.interface}:{self.addresses[name].rpartition(':')[2]}"
+
+
+def _awaited(path: Path) -> Path:
+    while not path.exists():
+        time.sleep(0.02)
+    return path

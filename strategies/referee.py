@@ -1,0 +1,213 @@
+"""What the server must record, given all that is on the ledger.
+
+The server asks the referee what to sign. Each site and the audit ask the same referee whether the
+server signed that. A restarted server rebuilds its state from the ledger the same way.
+"""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from ..crypto import gram
+from ..proto.errors import Refused
+from ..proto.records import (
+    Answer, End, Entry, Finding, Intake, Keys, Opening, Outcome, Probe, Ready, Update, Vote, Weighing,
+)  # fmt: skip
+from ..proto.schema import Frozen
+from ..proto.transcript import Round, Transcript
+from . import rules
+from .base import Evidence, State, Strategy, Weights
+
+
+class Referee:
+    def __init__(self, transcript: Transcript, strategy: Strategy | None) -> None:
+        """Without the strategy, it takes the recorded choice of sites and qualities on trust."""
+        self.transcript, self.charter, self.strategy = transcript, transcript.charter, strategy
+        self._state: State = {}
+        self._banned: set[str] = set()
+        self._stalls = 0
+        self._next_bound = 1.0
+        self._last_vetoed: Weights = {}
+        self._last_votes: dict[str, Vote] = {}
+
+    @property
+    def status(self) -> Literal["finished", "stopped"] | None:
+        """How the run ends, once no further round may open."""
+        closed, terms = len(self.transcript.closed), self.charter.terms
+        if self._stalls >= min(terms.patience, terms.rounds):
+            return "stopped"
+        return "finished" if closed >= terms.rounds else None
+
+    def opening(self) -> Opening:
+        if self.status:
+            raise Refused("the run is over")
+        if self.charter.terms.encryption == "ckks" and not self.transcript.run.get(Keys):
+            raise Refused("no key has been dealt")
+        if closed := self.transcript.closed:
+            model, parameters, bound = (
+                closed[-1][Outcome].model,
+                closed[-1][Opening].parameters,
+                self._next_bound,
+            )
+        else:
+            ready = self.transcript.run.all(Ready)
+            start = rules.decide(
+                self.charter, {site: (each.model, each.parameters) for site, each in ready.items()}
+            )
+            if start is None:
+                raise Refused(
+                    "The sites built different first models.", "Give them the same Bract and torch."
+                )
+            norms = {site: each.norm for site, each in ready.items() if each.norm is not None}
+            (model, parameters), bound = start, rules.next_bound(self.charter, norms, self._next_bound)
+        sites = [site for site in self.charter.members if site not in self._banned]
+        if self.strategy:
+            sites = self.strategy.select(self._state, sites)
+        return Opening(round=len(closed) + 1, sites=sites, model=model, parameters=parameters, bound=bound)
+
+    def needs_products(self, sites: list[str]) -> bool:
+        assert self.strategy
+        return self.strategy.needs_products and len(sites) >= rules.fewest_contributors(self.charter)
+
+    def agreed_products(self, round: Round) -> str | None:
+        """The digest of the inner products that count."""
+        return rules.decide(self.charter, {site: each.products for site, each in round.all(Answer).items()})
+
+    def weighing(self, round: Round, products: list[int] | None) -> Weighing:
+        """The round's weighing, but for the hash of its sum."""
+        return self._weigh(round, products)[1]
+
+    def outcome(self, round: Round) -> Outcome:
+        """The round's outcome, but for its traffic."""
+        weighing, votes = round[Weighing], round.all(Vote)
+        found = rules.decide(
+            self.charter, {site: tuple(each.oversized) for site, each in round.all(Finding).items()}
+        )
+        banned = [site for site in round[Intake].sites if site in (found or ()) and round.get(Probe)]
+        unchanged = Outcome(
+            round=round.number, verdict="vetoed", cause=None, model=round[Opening].model, banned=banned
+        )
+        if not weighing.weights:
+            disputed = round[Intake].products and weighing.products is None
+            cause = "disagreement" if disputed else "products" if weighing.products == [] else "too-few"
+            return unchanged.model_copy(update={"verdict": "unopened", "cause": cause})
+        if not rules.enough(self.charter, votes):
+            raise Refused("too few sites have voted")
+        model = rules.decide(self.charter, {site: vote.model for site, vote in votes.items()})
+        if model is None:
+            failed = any(vote.model is None for vote in votes.values())
+            return unchanged.model_copy(update={"cause": "norm" if failed else "disagreement"})
+        if rules.decide(self.charter, {site: vote.accept for site, vote in votes.items()}) is False:
+            return unchanged.model_copy(update={"cause": "worse"})
+        return unchanged.model_copy(update={"verdict": "accepted", "model": model})
+
+    def needs_probe(self, round: Round) -> bool:
+        """Whether a check has failed that names nobody."""
+        return self.outcome(round).cause in ("norm", "products")
+
+    def end(self) -> End:
+        if not self.status:
+            raise Refused("the run is not over")
+        return End(status=self.status, model=self.transcript.closed[-1][Outcome].model)
+
+    def observe(self, entry: Entry) -> None:
+        """Judge the entry that the transcript has just taken in, and move on. Raises `Refused`."""
+        round = self.transcript.round(entry.record.round)
+        match entry.record:
+            case Opening() as record:
+                _expect(record, self.opening(), but=[] if self.strategy else ["sites"])
+            case Intake() as record:
+                self._check_intake(round, record)
+            case Weighing() as record:
+                self._check_weighing(round, record)
+            case Probe() if not self.needs_probe(round):
+                raise Refused("no check has failed that would call for a probe")
+            case Outcome() as record:
+                _expect(record, self.outcome(round), but=["bytes_up", "bytes_down"])
+                self._close(round, record)
+            case End() as record:
+                _expect(record, self.end(), but=[])
+
+    def _check_intake(self, round: Round, intake: Intake) -> None:
+        opening, updates = round[Opening], round.all(Update)
+        if sorted([*intake.sites, *intake.left_out]) != sorted(opening.sites):
+            raise Refused("the server does not account for exactly the sites of the round")
+        for site in intake.sites:
+            if site not in updates or updates[site].model != opening.model:
+                raise Refused(f"the server takes in an update that {site} has not signed for this model")
+        if self.strategy and bool(intake.products) != self.needs_products(intake.sites):
+            raise Refused("the server records inner products other than the strategy asks for")
+
+    def _check_weighing(self, round: Round, weighing: Weighing) -> None:
+        state, expected = self._weigh(round, weighing.products)
+        _expect(weighing, expected, but=["quality", "weights", "sum"])
+        # Another machine's arithmetic may differ in the last bits, so quality need only be close.
+        if weighing.quality.keys() != expected.quality.keys() or not all(
+            math.isclose(weighing.quality[site], value, rel_tol=1e-6)
+            for site, value in expected.quality.items()
+        ):
+            raise Refused(
+                f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}"
+            )
+        weights = rules.integer_weights(weighing.quality, rules.fewest_contributors(self.charter))
+        if weighing.weights != weights or bool(weights) != bool(weighing.sum):
+            raise Refused(f"the server records weights {weighing.weights}, but the rules give {weights}")
+        self._state = state
+
+    def _weigh(self, round: Round, products: list[int] | None) -> tuple[State, Weighing]:
+        intake = round[Intake]
+        sites, matrix, oversized = intake.sites, np.empty((0, 0)), []
+        if intake.products and not rules.enough(self.charter, round.all(Answer)):
+            raise Refused("too few sites have decrypted the inner products")
+        agreed = self.agreed_products(round) if intake.products else None
+        if agreed != (None if products is None else Answer.digest(products)):
+            raise Refused("the server records inner products other than those the sites decrypted")
+        if products and len(products) == len(sites) * (len(sites) + 1) // 2:
+            matrix = gram.matrix(products, len(sites))
+            within = gram.within_bound(matrix)
+            oversized = [site for site, fits in zip(sites, within, strict=True) if not fits]
+            sites, matrix = [site for site in sites if site not in oversized], matrix[np.ix_(within, within)]
+        elif intake.products:
+            sites = []
+
+        fewest = rules.fewest_contributors(self.charter)
+        state, quality = self._state, Weights()
+        if len(sites) >= fewest:
+            evidence = Evidence(
+                round=round.number,
+                members=list(self.charter.members),
+                anchor=self.charter.terms.anchor,
+                sites=sites,
+                gram=matrix,
+                claimed_examples={site: round.all(Update)[site].examples for site in sites},
+                last_votes=self._last_votes,
+                last_vetoed=self._last_vetoed,
+            )
+            state, given = (
+                self.strategy.weigh(state, evidence) if self.strategy else (state, round[Weighing].quality)
+            )
+            quality = {site: float(given.get(site, 0)) for site in sites}
+        weights = rules.integer_weights(quality, fewest)
+        return state, Weighing(
+            round=round.number,
+            products=products,
+            oversized=oversized,
+            quality=quality,
+            weights=weights,
+            sum=None,
+        )
+
+    def _close(self, round: Round, outcome: Outcome) -> None:
+        norms = {site: round.all(Update)[site].norm for site in round[Intake].sites}
+        self._next_bound = rules.next_bound(self.charter, norms, round[Opening].bound)
+        self._banned.update(outcome.banned)
+        self._stalls = 0 if outcome.verdict == "accepted" else self._stalls + 1
+        self._last_vetoed = round[Weighing].shares if outcome.verdict == "vetoed" else {}
+        self._last_votes = dict(round.all(Vote))
+
+
+def _expect(actual: Frozen, expected: Frozen, *, but: list[str]) -> None:
+    for (field, recorded), (_, value) in zip(actual, expected, strict=True):
+        if field not in but and recorded != value:
+            raise Refused(f"the server records {field} {recorded!r}, but the rules give {value!r}")

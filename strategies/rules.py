@@ -1,0 +1,61 @@
+"""The round's own rules, which hold under every strategy."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from typing import TypeVar
+
+from ..crypto.fixed import TOTAL_WEIGHT
+from ..proto.charter import Charter
+from ..proto.errors import BractError
+from .base import Weights
+
+Value = TypeVar("Value", bound=Hashable)
+
+_BOUND_FACTOR = 4
+"""The bound over the median norm. An odd update must fit under it to show as odd."""
+_WEIGHT_SPREAD = 4
+"""The largest weight over that of the last contributor that a sum needs."""
+
+
+def decide(charter: Charter, said: Mapping[str, Value]) -> Value | None:
+    """What the anchor says, or else what more than half the members say."""
+    if charter.terms.anchor:
+        return said.get(charter.terms.anchor)
+    return next((value for value, count in Counter(said.values()).items() if count >= charter.quorum), None)
+
+
+def enough(charter: Charter, said: Mapping[str, object]) -> bool:
+    """Whether enough sites have spoken that they could decide."""
+    return bool(decide(charter, dict.fromkeys(said, True)))
+
+
+def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) -> float:
+    """The bound that follows the norms that sites claim. A minority's lies cannot move a median far."""
+    anchor = charter.terms.anchor
+    typical = norms[anchor] if anchor in norms else statistics.median(norms.values() or [0])
+    return _BOUND_FACTOR * typical if typical > 1e-100 else previous
+
+
+def fewest_contributors(charter: Charter) -> int:
+    """Two members learn each other's update from any sum, so there is nothing to keep from them."""
+    return min(charter.terms.min_contributors, len(charter.members)) if len(charter.members) > 2 else 1
+
+
+def integer_weights(quality: Weights, fewest: int) -> dict[str, int]:
+    """Whole weights under which the sum singles out no site; none if too few sites are trusted for that."""
+    for site, value in quality.items():
+        if not (math.isfinite(value) and value >= 0):
+            raise BractError(
+                f"The strategy gave {site} the weight {value}.", "A weight is finite and not negative."
+            )
+    ranked = sorted((value for value in quality.values() if value > 0), reverse=True)
+    if len(ranked) < fewest:
+        return {}
+    capped = {site: min(value, _WEIGHT_SPREAD * ranked[fewest - 1]) for site, value in quality.items()}
+    total = sum(capped.values())
+    weights = {site: round(TOTAL_WEIGHT * value / total) for site, value in capped.items()}
+    # Rounding must not undo the cap.
+    least = sorted(weights.values(), reverse=True)[fewest - 1]
+    return {site: min(weight, _WEIGHT_SPREAD * least) for site, weight in weights.items() if weight and least}

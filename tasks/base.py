@@ -1,0 +1,52 @@
+"""What a site needs from a task."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import torch
+from torch import nn
+
+from ..proto.preview import Preview
+
+Data = TypeVar("Data")
+
+
+class Task(ABC, Generic[Data]):
+    """A model and the way to train and judge it. `Data` is one site's data, already split."""
+
+    @abstractmethod
+    def model(self) -> nn.Module:
+        """A new model. Its shape follows from the options alone, so that all sites build the same."""
+
+    @abstractmethod
+    def load(self, path: Path, device: torch.device) -> Data:
+        """Read a site's data, or raise `BractError`."""
+
+    @abstractmethod
+    def size(self, data: Data) -> int:
+        """The number of training examples."""
+
+    def scales(self, model: nn.Module) -> dict[str, float]:
+        """How much each tensor's change counts in an update's norm and inner products; 1 if not named."""
+        return {}
+
+    @abstractmethod
+    def train(self, model: nn.Module, data: Data, *, progress: float) -> None:
+        """One round of training; `progress` runs from 0 in the first round towards 1. torch is seeded."""
+
+    @abstractmethod
+    def error(self, model: nn.Module, data: Data) -> float:
+        """The validation error that the site votes by: never negative, and lower is better."""
+
+    @abstractmethod
+    def metrics(self, model: nn.Module, data: Data) -> dict[str, float]:
+        """The figures on the test data."""
+
+    @abstractmethod
+    def preview(self, model: nn.Module, data: Data) -> Preview:
+        """Some test predictions beside the truth. They show the site's data, so they stay at the site."""
+
+    @abstractmethod
+    def tampered(self, data: Data, factor: float) -> Data:
+        """`data` with its training targets multiplied by `factor`, to simulate an attack."""

@@ -1,0 +1,76 @@
+"""The options of task `forecast`."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ...proto.config import Count
+from ...proto.schema import Options
+
+_UNITS = {
+    "min": timedelta(minutes=1),
+    "h": timedelta(hours=1),
+    "d": timedelta(days=1),
+    "w": timedelta(weeks=1),
+}
+MAX_WINDOW, MAX_HORIZON = 8192, 2048
+
+
+def duration(text: object) -> timedelta:
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,5}) ?(min|h|d|w)", str(text).lower())):
+        raise ValueError(f'{text!r} is not a duration. Write one like "15min", "4h", "7d" or "8w".')
+    return int(match[1]) * _UNITS[match[2]]
+
+
+def _span(given: object) -> int | timedelta:
+    return given if type(given) is int and given > 0 else duration(given)
+
+
+Span = Annotated[int | timedelta, BeforeValidator(_span)]
+"""A number of steps, or a duration."""
+
+
+class ForecastOptions(Options):
+    time: str | None = None
+    value: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    encoding: str = "utf-8-sig"
+
+    resample: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=1)
+    window: Span = timedelta(days=14)
+    horizon: Span = timedelta(days=1)
+    history: Span | None = None
+    validation: float = Field(0.1, gt=0, le=0.4)
+    test: float = Field(0.2, gt=0, le=0.4)
+
+    model: Annotated[
+        Literal["mhd-lstm", "lstm", "blstm"], BeforeValidator(lambda name: str(name).lower())
+    ] = "mhd-lstm"
+    hidden: Count = Field(32, le=1024)
+    steps: Count = 30
+    batch_size: Count = Field(64, le=8192)
+    learning_rate: float = Field(0.01, gt=0)
+
+    @model_validator(mode="after")
+    def _fit_the_step(self) -> Self:
+        if timedelta(days=1) % self.resample:
+            raise ValueError('resample must divide a day evenly. Use one like "15min", "4h" or "1d".')
+        for name, most in (("window", MAX_WINDOW), ("horizon", MAX_HORIZON), ("history", 2**31)):
+            span = getattr(self, name)
+            if isinstance(span, timedelta) and span % self.resample:
+                raise ValueError(f"{name} is not a whole number of steps. Make it a multiple of resample.")
+            if span and self.count(span) > most:
+                raise ValueError(f"{name} is over {most} steps. Shorten it, or set a longer resample.")
+        return self
+
+    def count(self, span: int | timedelta) -> int:
+        """The steps in a span."""
+        return span if isinstance(span, int) else span // self.resample
+
+    @property
+    def day(self) -> int:
+        """The steps in a day."""
+        return self.count(timedelta(days=1))

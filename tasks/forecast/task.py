@@ -1,0 +1,150 @@
+"""Training and judging a forecaster."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...proto.preview import Preview
+from ...proto.schema import validate
+from ..base import Task
+from .network import Forecaster
+from .options import ForecastOptions
+from .series import read_series
+from .windows import Windows, cut
+
+_VOTING_WINDOWS = 1024
+_BATCH = 2048
+
+
+class Forecast(Task[Windows]):
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.options = validate(ForecastOptions, options, where="task")
+
+    def model(self) -> nn.Module:
+        return Forecaster(self.options)
+
+    def load(self, path: Path, device: torch.device) -> Windows:
+        return cut(path, read_series(path, self.options), self.options, device)
+
+    def size(self, data: Windows) -> int:
+        return len(data.train)
+
+    def scales(self, model: nn.Module) -> dict[str, float]:
+        """The recurrent layers, the linear path and the head's weights and bias each count alike.
+
+        Left alone, the recurrent layers' many parameters would drown the few that set a forecast's level.
+        """
+        sizes = {name: parameter.numel() for name, parameter in model.named_parameters()}
+        recurrent = sum(size for name, size in sizes.items() if name.startswith("layers."))
+        # Adam moves a recurrent weight about four times as far as SGD moves an output weight.
+        return {
+            name: recurrent**-0.5 / 4 if name.startswith("layers.") else size**-0.5
+            for name, size in sizes.items()
+        }
+
+    def train(self, model: nn.Module, data: Windows, *, progress: float) -> None:
+        assert isinstance(model, Forecaster)
+        rate = self.options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * progress))
+        # Adam moves every parameter about as far, whatever the error. The outputs take SGD, so that
+        # how far they move tells the strategy how far this site's data is from the shared model.
+        output_rate = 1.25 * rate * data.horizon
+        outputs = [
+            {"params": model.head.parameters(), "lr": output_rate * 32 / model.head.in_features},
+            {"params": model.direct.parameters(), "lr": output_rate * min(1, 168 / data.window)},
+        ]
+        optimizers = [
+            torch.optim.Adam(model.layers.parameters(), lr=rate, fused=True),
+            torch.optim.SGD(outputs, momentum=0.8, fused=True),
+        ]
+        # Every site takes as many steps, so an update's size says nothing of how much data a site has.
+        picks = torch.randint(len(data.train), (self.options.steps, self.options.batch_size))
+        for origins in data.train[picks.to(data.train.device)]:
+            batch = data.batch(origins, training=True)
+            errors = model(batch.inputs, batch.context) - batch.targets.nan_to_num()
+            model.zero_grad()
+            (errors.abs() * batch.targets.isfinite()).mean().backward()
+            for optimizer in optimizers:
+                optimizer.step()
+
+    def error(self, model: nn.Module, data: Windows) -> float:
+        """The mean absolute error, in standard deviations of the site's training data."""
+        picks = torch.linspace(0, len(data.validation) - 1, min(len(data.validation), _VOTING_WINDOWS)).long()
+        origins = data.validation[picks.to(data.validation.device)]
+        actual = data.actual.unfold(0, data.horizon, 1)[origins]
+        return float((_predict(model, data, origins) - actual)[actual.isfinite()].abs().mean())
+
+    def metrics(self, model: nn.Module, data: Windows) -> dict[str, float]:
+        """Paper 1, eqs 11-14, with R² centred, over every step ahead of every test origin."""
+        values = data.series.to_numpy()
+        ahead = np.arange(data.horizon)
+        day, week = self.options.day, 7 * self.options.day
+        sums = np.zeros(6)
+        for origins in data.test.split(_BATCH):
+            steps = origins.cpu().numpy()[:, None] + ahead
+            actual = values[steps]
+            forecast = _in_own_units(model, data, origins)
+            known = np.isfinite(actual)
+            actual, error = actual[known], (forecast - actual)[known]
+            centred = actual - data.offset
+            sums += [
+                len(error),
+                abs(error).sum(),
+                error @ error,
+                actual @ actual,
+                centred.sum(),
+                centred @ centred,
+            ]
+        count, absolute, squared, energy, total, scatter = sums
+        scatter -= total**2 / count
+        figures = {"mae": absolute / count, "rmse": math.sqrt(squared / count)}
+        if scatter > 1e-9 * count * data.unit**2:
+            figures["r2"] = 1 - squared / scatter
+        if energy > 0:
+            figures["acc"] = 1 - math.sqrt(squared / energy)
+        if naive := [error for period in (day, week) if math.isfinite(error := _naive_mae(data, period))]:
+            figures["naive_mae"] = min(naive)
+        return {name: float(figure) for name, figure in figures.items()}
+
+    def preview(self, model: nn.Module, data: Windows) -> Preview:
+        """Back-to-back forecasts over the first fortnight of the test data."""
+        test = data.test.cpu().numpy()
+        starts = np.intersect1d(test[0] + np.arange(0, 14 * self.options.day, data.horizon), test)
+        forecast = _in_own_units(model, data, torch.from_numpy(starts).to(data.test.device)).ravel()
+        shown = data.series.iloc[(starts[:, None] + np.arange(data.horizon)).ravel()]
+        known = shown.notna().to_numpy()
+        return Preview(
+            label=str(shown.name),
+            times=shown.index[known].tolist(),
+            actual=shown[known].tolist(),
+            predicted=forecast[known].tolist(),
+        )
+
+    def tampered(self, data: Windows, factor: float) -> Windows:
+        return replace(data, target_factor=factor)
+
+
+@torch.no_grad()
+def _predict(model: nn.Module, data: Windows, origins: Tensor) -> Tensor:
+    batch = data.batch(origins)
+    forecast: Tensor = model(batch.inputs, batch.context) * batch.spread + batch.level
+    return forecast
+
+
+def _in_own_units(model: nn.Module, data: Windows, origins: Tensor) -> np.typing.NDArray[np.float64]:
+    return _predict(model, data, origins).double().cpu().numpy() * data.unit + data.offset
+
+
+def _naive_mae(data: Windows, period: int) -> float:
+    """The test error of repeating the last `period` steps before each origin."""
+    values, origins = data.series.to_numpy(), data.test.cpu().numpy()
+    total, count = 0.0, 0
+    for ahead in range(data.horizon):
+        errors = abs(values[origins + ahead] - values[origins - period + ahead % period])
+        total, count = total + np.nansum(errors), count + int(np.isfinite(errors).sum())
+    return total / count if count else math.nan

@@ -1,0 +1,115 @@
+"""A series cut by time into training, validation and test windows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ...proto.errors import BractError
+from .options import ForecastOptions
+
+CONTEXT_FEATURES = 10
+_FILLED_GAP = 3
+"""An input carries its last value over this many missing steps. Interpolating would read the future."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Windows, each scaled by what was known at its origin: the first step that it forecasts."""
+
+    inputs: Tensor
+    context: Tensor
+    """The origin's place in the week, and the window's level and spread."""
+    targets: Tensor
+    """NaN where the site has no reading."""
+    level: Tensor
+    spread: Tensor
+
+
+@dataclass(frozen=True)
+class Windows:
+    """One site's series and the origins of each part. No part's targets reach into the next part."""
+
+    series: "pd.Series[float]"
+    window: int
+    horizon: int
+    unit: float
+    """The standard deviation of the training part. The tensors count in it, from `offset`."""
+    offset: float
+    known: Tensor
+    actual: Tensor
+    calendar: Tensor
+    train: Tensor
+    validation: Tensor
+    test: Tensor
+    target_factor: float = 1.0
+
+    def batch(self, origins: Tensor, *, training: bool = False) -> Batch:
+        inputs = self.known.unfold(0, self.window, 1)[origins - self.window]
+        targets = self.actual.unfold(0, self.horizon, 1)[origins]
+        if training:
+            targets = targets * self.target_factor + (self.target_factor - 1) * self.offset / self.unit
+        level = inputs.mean(dim=1, keepdim=True)
+        # The floor keeps a flat window, such as a holiday, from blowing up what follows it.
+        spread = (inputs - level).square().mean(dim=1, keepdim=True).sqrt() + 0.1
+        context = torch.cat([self.calendar[origins], level.clamp(-3, 3), spread.log()], dim=1)
+        return Batch((inputs - level) / spread, context, (targets - level) / spread, level, spread)
+
+
+def cut(path: Path, series: "pd.Series[float]", options: ForecastOptions, device: torch.device) -> Windows:
+    window, horizon = options.count(options.window), options.count(options.horizon)
+    test_start = round(len(series) * (1 - options.test))
+    train_end = round(len(series) * (1 - options.test - options.validation))
+    train_start = max(0, train_end - options.count(options.history)) if options.history else 0
+
+    known = series.ffill(limit=_FILLED_GAP)
+    whole_input = known.notna().rolling(window).sum().shift(1) == window
+    some_target = series.notna().rolling(horizon).sum().shift(1 - horizon) > 0
+    usable = np.flatnonzero(whole_input & some_target)
+    parts = {
+        name: torch.from_numpy(usable[(usable >= start) & (usable + horizon <= end)]).to(device)
+        for name, start, end in (
+            ("training", train_start + window, train_end),
+            ("validation", train_end, test_start),
+            ("test", max(test_start, 7 * options.day), len(series)),  # the baseline looks a week back
+        )
+    }
+    for name, origins in parts.items():
+        if not len(origins):
+            steps = max(
+                (window + horizon + 1) / (1 - options.test - options.validation),
+                (horizon + 1) / min(options.test, options.validation),
+                7 * options.day + horizon,
+            )
+            raise BractError(
+                f"{path} has too little data: its {series.count()} steps hold no {name} window "
+                f"of {window} steps in and {horizon} out.",
+                f"Give at least {int(np.ceil(steps / options.day))} days without long gaps, or shorten task.window "
+                f"or task.horizon{', or lengthen task.history' if options.history else ''}.",
+            )
+
+    training = series.iloc[train_start:train_end]
+    offset, unit = float(training.mean()), float(training.std())
+    if not unit > 1e-9 * abs(offset):
+        raise BractError(
+            f"{path}: column {series.name!r} never changes in the training part.",
+            "Set task.value to the right column.",
+        )
+
+    def tensor(values: "pd.Series[float]") -> Tensor:
+        return torch.tensor(((values - offset) / unit).to_numpy(), dtype=torch.float32, device=device)
+
+    calendar = torch.tensor(_calendar(pd.DatetimeIndex(series.index)), dtype=torch.float32, device=device)
+    return Windows(
+        series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, *parts.values()
+    )
+
+
+def _calendar(times: pd.DatetimeIndex) -> np.typing.NDArray[np.float64]:
+    """Each time's place in its week, as the sine and cosine of 1, 2, 3 and 7 turns a week."""
+    week = ((times - pd.Timestamp("2001-01-01")) / pd.Timedelta(weeks=1)).to_numpy()
+    angles = 2 * np.pi * np.outer(week % 1, [1, 2, 3, 7])
+    return np.hstack([np.sin(angles), np.cos(angles)])

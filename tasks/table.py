@@ -1,0 +1,96 @@
+"""Text tables as people save them: any usual separator, titles, empty rows, either decimal mark."""
+
+import csv
+import io
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..proto.errors import BractError
+from ..proto.files import read_text
+
+MAX_BYTES = 256 * 2**20
+_SEPARATORS = "\t;|,"  # a tie goes to the earlier one: a comma may be a decimal mark
+_MISSING = ["", "-", "--", "?", "na", "n/a", "n/e", "#n/a", "nan", "null", "none"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's cells as stripped text, indexed by line number, without its empty rows."""
+
+    path: Path
+    separator: str
+    cells: pd.DataFrame
+
+
+def read_table(path: Path, *, encoding: str) -> Table:
+    """Cut a file into cells. Which row is the header is for the caller to say."""
+    text = read_text(
+        path, limit=MAX_BYTES, encoding=encoding, remedy="Save it as UTF-8 CSV, or set task.encoding."
+    )
+    try:
+        separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(text, candidate))
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader if "".join(row).strip()}
+    except csv.Error as error:
+        raise BractError(f"{path} is not a CSV file: {error}.", "Look for an unclosed quote.") from None
+    if not rows:
+        raise BractError(f"{path} is empty.", "Give a CSV file with a header and rows of data.")
+    # One freak row must not widen every other, or memory would grow with their product.
+    if max(map(len, rows.values())) * len(rows) > 4 * len(text) + 10_000:
+        line = max(rows, key=lambda number: len(rows[number]))
+        raise BractError(
+            f"{path}, line {line}: far more cells than in the other rows.", "Correct or remove it."
+        )
+    return Table(
+        path, separator, pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna("")
+    )
+
+
+def _regular_rows(text: str, separator: str) -> float:
+    """Roughly, the share of the first rows that `separator` cuts into equally many cells."""
+    rows = [row for row in islice(csv.reader(io.StringIO(text[:100_000]), delimiter=separator), 300) if row]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    share = max(widths.values(), default=0) / max(len(rows), 1)
+    return min(share, 0.75)
+
+
+def is_missing(column: "pd.Series[str]") -> "pd.Series[bool]":
+    return column.str.lower().isin(_MISSING)
+
+
+def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
+    """Which cells spell a number, if `decimal` is the decimal mark."""
+    mark, group = ("\\.", ",") if decimal == "." else (",", "\\.")
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}' \u00a0\u202f\u2019][0-9]{{3}})+"
+    return column.str.fullmatch(
+        f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?"
+    )
+
+
+def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None) -> "pd.Series[float]":
+    """A column's numbers, with NaN where one is missing."""
+    given = column[~is_missing(column)]
+    fits = {mark: is_number(given, mark) for mark in decimal or ".,"}
+    marks = [mark for mark, fit in fits.items() if fit.all()]
+    if not marks:
+        line = max(fits.values(), key=lambda fit: int(fit.sum())).idxmin()
+        raise BractError(
+            f"{table.path}, line {line}: {given[line]!r:.40} in column {column.name!r} is not a number.",
+            "Correct it, or leave the cell empty.",
+        )
+    if len(marks) == 2:
+        # Between commas, a point can only be a decimal mark.
+        doubtful = given[given.str.contains("," if table.separator == "," else "[.,]")]
+        if len(doubtful):
+            raise BractError(
+                f"{table.path}, line {doubtful.index[0]}: the mark in {doubtful.iloc[0]!r} could set off "
+                "decimals or thousands.",
+                'Set task.decimal to "." or ",", whichever sets off decimals in this file.',
+            )
+    plain = given.str.replace("\u2212", "-").str.replace(f"[^-+0-9eE{marks[0]}]", "", regex=True)
+    return plain.str.replace(",", ".").astype(np.float64).reindex(column.index)
