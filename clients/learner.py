@@ -40,12 +40,13 @@ class Learner:
         self.examples = self._task.size(self._data)
         self.first_model = self._save()
 
-    def train(self, model: bytes, round: int) -> Floats:
+    def train(self, model: bytes, round: int, typical_size: float) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""
         self._load(model)
         before = self._vector()
         torch.manual_seed(int(sha256(f"{self._terms.seed} {self.name} {round}".encode())[:15], 16))
-        self._task.train(self._module.train(), self._data, progress=(round - 1) / self._terms.rounds)
+        progress = (round - 1) / self._terms.rounds
+        self._task.train(self._module.train(), self._data, progress=progress, typical_size=typical_size)
         return self.conduct.update((self._vector() - before) * self._scales, round)
 
     def apply(self, model: bytes, update: Floats) -> bytes:

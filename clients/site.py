@@ -5,6 +5,7 @@ else from its own verified copy of the ledger. Asked twice, it gives the same an
 """
 
 import math
+import statistics
 from collections.abc import Callable
 from functools import cached_property
 from itertools import compress, takewhile
@@ -95,7 +96,7 @@ class Site:
                 raise Refused(f"round {round.number} asks no update of this site")
             self._require_model(opening.model)
             update = (
-                self._first_update if round.number == 1 else self._learner.train(self._model, round.number)
+                self._first_update if round.number == 1 else self._next_update(round.number)
             )
             if fault := self._fault(update):
                 self._ledger.append(Abstention(round=round.number, reason=fault))
@@ -221,7 +222,12 @@ class Site:
     @cached_property
     def _first_update(self) -> Floats:
         """Joining needs its norm, and the first round the rest."""
-        return self._learner.train(self._learner.first_model, 1)
+        return self._learner.train(self._learner.first_model, 1, math.inf)
+
+    def _next_update(self, number: int) -> Floats:
+        last = self._transcript.round(number - 1)
+        sizes = [last.all(Update)[site].examples for site in last[Intake].sites]
+        return self._learner.train(self._model, number, max(1, statistics.median(sizes or [math.inf])))
 
     def _error(self, model: bytes) -> float | None:
         digest = sha256(model)

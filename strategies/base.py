@@ -24,7 +24,9 @@ class Evidence:
     sites: list[str]
     """Those whose update is in the round and within its bound."""
     gram: Floats
-    """The updates' inner products in the order of `sites`, with the bound as 1. Empty unless asked for."""
+    """The updates' inner products in the order of `sites`. Empty unless the strategy needs them."""
+    bound: float
+    """The norm that the updates were clipped to."""
     claimed_examples: dict[str, int]
     last_votes: dict[str, Vote]
     last_vetoed: Weights

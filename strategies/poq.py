@@ -6,56 +6,50 @@ from pydantic import Field
 from ..crypto.fixed import Floats
 from .base import Evidence, State, Strategy, Weights
 
-# Trust falls from full at the first value to none at the second.
-_AGREEMENT = (-0.02, -0.08)
-_SIZE = (1.6, 2.1)
+# Trust falls from full at the first value to its least at the second.
+_AGREEMENT = (-0.03, -0.10)
+_SIZE = (1.6, 2.2)
+_DOUBTED = 0.02
+"""The least trust that direction alone leaves. An honest site in another season can oppose the rest too."""
 _TINY = 1e-9
 
 
 class PoQ(Strategy):
-    """A site keeps full quality unless it persistently pulls against the majority, or far harder than it.
+    """A site keeps full quality unless it persistently pulls far harder than the majority, or against it.
 
-    Honest sites differ, and near the optimum they pull against each other. So quality is not
-    proportional to agreement, and a round counts only as far as there was a consensus to agree with.
+    Honest sites differ, so quality is not proportional to agreement. Near the optimum they even pull
+    against each other; but by then updates are short, and count little beside the early ones.
     """
 
-    decay: float = Field(0.8, gt=0, lt=1)
-    """Eq 2's η: how much a round counts beside the next."""
+    decay: float = Field(0.9, gt=0, lt=1)
+    """Eq 2's eta: how much a round counts beside the next."""
     indirect: float = Field(0.3, ge=0, le=1)
-    """Eq 1's λ: the share of the others' opinions."""
+    """Eq 1's lambda: the share of the others' opinions."""
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
         members = len(evidence.members)
         here = [evidence.members.index(site) for site in evidence.sites]
         pairs = np.ix_(here, here)
         anchor = evidence.sites.index(evidence.anchor) if evidence.anchor in evidence.sites else None
-        ratings = np.array(state.get("ratings", np.zeros((2, members, members))))
-        sizes = np.array(state.get("sizes", np.zeros((2, members))))
+        products, rounds = np.array(state.get("history", np.zeros((2, members, members))))
         standing = np.array(state.get("standing", np.ones(members)))
 
-        norms = np.sqrt(evidence.gram.diagonal().clip(_TINY))
-        cosines = (evidence.gram / np.outer(norms, norms)).clip(-1, 1)
-        # The size that more than half the sites do not exceed.
-        size = norms / (np.sort(norms)[len(here) // 2] if anchor is None else norms[anchor])
-        consensus = max(float(np.median(_granted(cosines, anchor))), 0.01) ** 2
-
-        # Eq 2, as a running sum of weighted values beside the sum of their weights.
-        for running, place, value, weight in (
-            (ratings, pairs, cosines, consensus),
-            (sizes, here, np.log(size), 1),
-        ):
-            running[0][place] = self.decay * running[0][place] + weight * value
-            running[1][place] = self.decay * running[1][place] + weight
-        direct = ratings[0][pairs] / ratings[1][pairs]
-        agreement = _granted(final_quality(direct, self.indirect), anchor)
-        usual_size = np.exp(sizes[0][here] / sizes[1][here])
+        # Eq 2, over the rounds that each pair has shared.
+        products[pairs] = self.decay * products[pairs] + evidence.gram
+        rounds[pairs] = self.decay * rounds[pairs] + 1
+        usual = products[pairs] / rounds[pairs]
+        norms = _norms(usual, evidence.bound)
+        agreement = _granted(final_quality((usual / np.outer(norms, norms)).clip(-1, 1), self.indirect), anchor)
+        trust = _ramp(agreement, *_AGREEMENT).clip(_DOUBTED) * _ramp(norms / _typical(norms, anchor), *_SIZE)
+        if len(here) < 3:  # no majority can tell which of two is the odd one
+            trust[:] = 1
 
         standing = 1 - self.decay * (1 - standing)
         standing *= [1 - evidence.last_vetoed.get(site, 0) for site in evidence.members]
-        trust = _ramp(agreement, *_AGREEMENT) * _ramp(usual_size, *_SIZE) if len(here) > 2 else 1
-        # A lower weight clips a single long update, as no one can open it to clip it.
-        quality = trust * standing[here] * np.minimum(1, _SIZE[0] / size)
-        state = {"ratings": ratings.tolist(), "sizes": sizes.tolist(), "standing": standing.tolist()}
+        # Nobody can open an unusually long update to clip it, but a lower weight does the same.
+        now = _norms(evidence.gram, evidence.bound)
+        quality = trust * standing[here] * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
+        state = {"history": [products.tolist(), rounds.tolist()], "standing": standing.tolist()}
         return state, dict(zip(evidence.sites, quality.tolist(), strict=True))
 
 
@@ -82,6 +76,15 @@ def _granted(ratings: Floats, anchor: int | None) -> Floats:
         np.sort(ratings, axis=0)[-(len(ratings) // 2 + 1)] if anchor is None else ratings[anchor]
     )
     return granted
+
+
+def _norms(gram: Floats, bound: float) -> Floats:
+    return np.sqrt(gram.diagonal().clip(_TINY * bound**2))
+
+
+def _typical(norms: Floats, anchor: int | None) -> float:
+    """The norm that more than half the sites do not exceed; or the anchor's."""
+    return float(np.sort(norms)[len(norms) // 2] if anchor is None else norms[anchor])
 
 
 def _ramp(values: Floats, full: float, none: float) -> Floats:

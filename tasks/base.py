@@ -32,8 +32,12 @@ class Task(ABC, Generic[Data]):
         return {}
 
     @abstractmethod
-    def train(self, model: nn.Module, data: Data, *, progress: float) -> None:
-        """One round of training; `progress` runs from 0 in the first round towards 1. torch is seeded."""
+    def train(self, model: nn.Module, data: Data, *, progress: float, typical_size: float) -> None:
+        """One round of training, with torch already seeded.
+
+        `progress` runs from 0 towards 1 over the rounds. `typical_size` is the median of the sizes that
+        the sites claimed in the last round, and infinite in the first.
+        """
 
     @abstractmethod
     def error(self, model: nn.Module, data: Data) -> float:

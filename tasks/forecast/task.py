@@ -48,29 +48,36 @@ class Forecast(Task[Windows]):
             for name, size in sizes.items()
         }
 
-    def train(self, model: nn.Module, data: Windows, *, progress: float) -> None:
+    def train(self, model: nn.Module, data: Windows, *, progress: float, typical_size: float) -> None:
         assert isinstance(model, Forecaster)
+        steps = self.options.steps
         rate = self.options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * progress))
+        # A few weeks of data are soon learnt by heart, and their season with them. All sites regularise
+        # alike, by the typical site's size, or the small ones' updates would stand out.
+        scarcity = min(1, 1000 / typical_size)
+        recurrent = torch.optim.AdamW(model.layers.parameters(), lr=rate, weight_decay=10 * scarcity, fused=True)
         # Adam moves every parameter about as far, whatever the error. The outputs take SGD, so that
         # how far they move tells the strategy how far this site's data is from the shared model.
         output_rate = 1.25 * rate * data.horizon
-        outputs = [
+        groups = [
             {"params": model.head.parameters(), "lr": output_rate * 32 / model.head.in_features},
             {"params": model.direct.parameters(), "lr": output_rate * min(1, 168 / data.window)},
         ]
-        optimizers = [
-            torch.optim.Adam(model.layers.parameters(), lr=rate, fused=True),
-            torch.optim.SGD(outputs, momentum=0.8, fused=True),
-        ]
+        outputs = torch.optim.SGD(groups, momentum=0.8, weight_decay=0.003 * scarcity, fused=True)
+        # They slow to a stop, so that the update is not mostly the noise of the last batches.
+        slowing = torch.optim.lr_scheduler.LinearLR(outputs, start_factor=1, end_factor=0, total_iters=steps)
         # Every site takes as many steps, so an update's size says nothing of how much data a site has.
-        picks = torch.randint(len(data.train), (self.options.steps, self.options.batch_size))
-        for origins in data.train[picks.to(data.train.device)]:
+        picks = torch.randint(len(data.train), (steps, self.options.batch_size))
+        blurs = 2 * math.sqrt(scarcity) * torch.randn(*picks.shape, 2)
+        for origins, blur in zip(data.train[picks.to(data.train.device)], blurs.to(data.train.device), strict=True):
             batch = data.batch(origins, training=True)
+            batch.context[:, -2:] += blur  # the window's level and spread, which give the season away
             errors = model(batch.inputs, batch.context) - batch.targets.nan_to_num()
             model.zero_grad()
             (errors.abs() * batch.targets.isfinite()).mean().backward()
-            for optimizer in optimizers:
-                optimizer.step()
+            recurrent.step()
+            outputs.step()
+            slowing.step()
 
     def error(self, model: nn.Module, data: Windows) -> float:
         """The mean absolute error, in standard deviations of the site's training data."""
