@@ -22,9 +22,9 @@ proto: .venv/.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -I "$$link" --python_out="$$link" \
 		--grpc_python_out="$$link" --mypy_out="$$link" --mypy_grpc_out="$$link" bract/proto/bract.proto
 
-# uv installs torch's gigabytes several times faster than pip.
+# uv installs torch's gigabytes several times faster than pip. Uncompiled, every import of torch takes 10 s.
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@

@@ -35,13 +35,10 @@ class Audit:
 
     def __str__(self) -> str:
         log, strategy = self.log, self.log.charter.terms.strategy.name
-        return (
-            f"The ledger holds: {len(log.tree)} signed entries in {len(log.checkpoints)} cosigned blocks. "
-            + (
-                f"Replaying {strategy} gives the recorded weights."
-                if self.replayed
-                else f"The weights were not replayed: version {log.charter.strategy_version} of {strategy!r} is not installed."
-            )
+        return f"The ledger holds: {len(log.tree)} signed entries in {len(log.checkpoints)} cosigned blocks. " + (
+            f"Replaying {strategy} gives the recorded weights."
+            if self.replayed
+            else f"The weights were not replayed: version {log.charter.strategy_version} of {strategy!r} is absent."
         )
 
 
@@ -78,17 +75,11 @@ def audit(folder: str | os.PathLike[str], *, accept: str | None = None) -> Audit
     for number in range(1, len(log.checkpoints) + 1):
         with blame(f"block {number}"):
             if not log.is_final(number):
-                raise Refused(
-                    f"{len(log.cosignatures[number - 1])} sites cosigned it, not {log.charter.quorum}"
-                )
+                raise Refused(f"{len(log.cosignatures[number - 1])} sites cosigned it, not {log.charter.quorum}")
     model, recorded = folder / files.MODEL, log.transcript.run[End].model
     if model.is_file() and sha256(model.read_bytes()) != recorded:
-        raise BractError(
-            f"{model} is not the model that the ledger records, {recorded}.", "Take a site's copy of it."
-        )
-    return Audit(
-        log, strategy is not None, signed_note(log.charter, page.blocks[-1], log.cosignatures[-1].values())
-    )
+        raise BractError(f"{model} is not the model that the ledger records, {recorded}.", "Take a site's copy of it.")
+    return Audit(log, strategy is not None, signed_note(log.charter, page.blocks[-1], log.cosignatures[-1].values()))
 
 
 def _compare_leaves(page: Page) -> None:

@@ -41,9 +41,7 @@ def simulate(
 @app.command()
 def audit(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or a site's folder.")],
-    accept: Annotated[
-        str | None, typer.Option(metavar="FINGERPRINT", help="Fail unless this is the charter.")
-    ] = None,
+    accept: Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="Fail unless this is the charter.")] = None,
     checkpoint: Annotated[
         bool, typer.Option("--checkpoint", help="Print just the last block, as a C2SP note.")
     ] = False,

@@ -24,14 +24,11 @@ class KeyRing:
         if not self._memory["dealt"]:
             secret, evaluation = generate_keys()
             self._memory["dealt"] = {"evaluation keys": evaluation} | {
-                site: seal(secret, party, purpose=charter.key_purpose)
-                for site, party in charter.members.items()
+                site: seal(secret, party, purpose=charter.key_purpose) for site, party in charter.members.items()
             }
         sealed = {site: self._memory["dealt"][site] for site in charter.members}
         evaluation = self._memory["dealt"]["evaluation keys"]
-        record = Keys(
-            evaluation=sha256(evaluation), sealed={site: sha256(key) for site, key in sealed.items()}
-        )
+        record = Keys(evaluation=sha256(evaluation), sealed={site: sha256(key) for site, key in sealed.items()})
         return record, [*sealed.values(), evaluation]
 
     def accept(self, record: Keys, sealed: bytes) -> None:
@@ -46,6 +43,4 @@ class KeyRing:
             return PlainKey()
         if not self._memory["key"]:
             raise Refused("this site has not been given the key")
-        return CkksKey(
-            self._identity.unseal(self._memory["key"]["sealed"], purpose=self._charter.key_purpose)
-        )
+        return CkksKey(self._identity.unseal(self._memory["key"]["sealed"], purpose=self._charter.key_purpose))

@@ -30,8 +30,7 @@ class Learner:
         self._tensors = {
             key: tensor
             for key, tensor in self._module.state_dict(keep_vars=True).items()
-            if tensor.is_floating_point()
-            and (tensor.requires_grad or not isinstance(tensor, torch.nn.Parameter))
+            if tensor.is_floating_point() and (tensor.requires_grad or not isinstance(tensor, torch.nn.Parameter))
         }
         scales = self._task.scales(self._module)
         sizes = [tensor.numel() for tensor in self._tensors.values()]
@@ -55,9 +54,7 @@ class Learner:
         moved = torch.from_numpy(self._vector() + update / self._scales)
         tensors = list(self._tensors.values())
         with torch.no_grad():
-            for tensor, values in zip(
-                tensors, moved.split([tensor.numel() for tensor in tensors]), strict=True
-            ):
+            for tensor, values in zip(tensors, torch.split(moved, [tensor.numel() for tensor in tensors]), strict=True):
                 tensor.copy_(values.to(tensor.dtype).view_as(tensor))
         return self._save()
 
@@ -71,9 +68,7 @@ class Learner:
         return self._task.preview(self._load(model), self._data)
 
     def _vector(self) -> Floats:
-        return (
-            torch.cat([tensor.detach().flatten() for tensor in self._tensors.values()]).cpu().double().numpy()
-        )
+        return torch.cat([tensor.detach().flatten() for tensor in self._tensors.values()]).cpu().double().numpy()
 
     def _load(self, model: bytes) -> torch.nn.Module:
         self._module.load_state_dict(safetensors.torch.load(model))

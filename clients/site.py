@@ -23,7 +23,20 @@ from ..proto import files, steps
 from ..proto.charter import Charter, sha256
 from ..proto.errors import BractError, Refused
 from ..proto.records import (
-    Abstention, Answer, End, Finding, Intake, Keys, Opening, Outcome, Probe, Ready, Result, Update, Vote, Weighing,
+    Abstention,
+    Answer,
+    End,
+    Finding,
+    Intake,
+    Keys,
+    Opening,
+    Outcome,
+    Probe,
+    Ready,
+    Result,
+    Update,
+    Vote,
+    Weighing,
 )  # fmt: skip
 from ..proto.steps import Step
 from ..proto.transcript import Round
@@ -95,15 +108,11 @@ class Site:
             if self._name not in opening.sites or round.get(Intake):
                 raise Refused(f"round {round.number} asks no update of this site")
             self._require_model(opening.model)
-            update = (
-                self._first_update if round.number == 1 else self._next_update(round.number)
-            )
+            update = self._first_update if round.number == 1 else self._next_update(round.number)
             if fault := self._fault(update):
                 self._ledger.append(Abstention(round=round.number, reason=fault))
                 return []
-            whole, residue = quantise(
-                update + np.frombuffer(kept["residue"]) if kept else update, opening.bound
-            )
+            whole, residue = quantise(update + np.frombuffer(kept["residue"]) if kept else update, opening.bound)
             payload = self._learner.conduct.payload(whole, self._keys.key.encrypt, round.number)
             record = Update(
                 round=round.number,
@@ -152,9 +161,7 @@ class Site:
             self._adopt()
             return []
         before, after = self._error(self._model), self._error(model) if model else None
-        accept = after is not None and (
-            before is None or after <= before * (1 + self.charter.terms.veto_tolerance)
-        )
+        accept = after is not None and (before is None or after <= before * (1 + self.charter.terms.veto_tolerance))
         digest = sha256(model) if model else None
         self._ledger.append(
             Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
@@ -176,9 +183,7 @@ class Site:
         self._require_model(self._referee.end().model)
         if self._name not in run.all(Result):
             metrics = {
-                name: value
-                for name, value in self._learner.metrics(self._model).items()
-                if math.isfinite(value)
+                name: value for name, value in self._learner.metrics(self._model).items() if math.isfinite(value)
             }
             self._ledger.append(Result(model=self._digest, metrics=metrics))
         return []
@@ -187,9 +192,7 @@ class Site:
         if run[End].model != self._digest:
             raise BractError(f"The run ended without {self._name}.", "Get the model from another site.")
         if not (self._folder / files.MODEL).exists():
-            files.write(
-                self._folder / files.PREVIEW, self._learner.preview(self._model).model_dump_json().encode()
-            )
+            files.write(self._folder / files.PREVIEW, self._learner.preview(self._model).model_dump_json().encode())
             files.write(self._folder / files.MODEL, self._model)
         return []
 
@@ -206,9 +209,7 @@ class Site:
 
     def _lacking(self) -> list[int]:
         """The rounds that have changed the model since this site's."""
-        behind = takewhile(
-            lambda round: round[Outcome].model != self._digest, reversed(self._transcript.closed)
-        )
+        behind = takewhile(lambda round: round[Outcome].model != self._digest, reversed(self._transcript.closed))
         return sorted(round.number for round in behind if round[Outcome].model != round[Opening].model)
 
     @property

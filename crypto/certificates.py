@@ -23,9 +23,7 @@ def issue(authority_secret: str, authority: str) -> tuple[str, str]:
     issuer_key = serialization.load_pem_private_key(authority_secret.encode(), None)
     assert isinstance(issuer_key, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
-    draft = _draft(
-        _name(HOST), x509.load_pem_x509_certificate(authority.encode()).subject, key, authority=False
-    )
+    draft = _draft(_name(HOST), x509.load_pem_x509_certificate(authority.encode()).subject, key, authority=False)
     draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), critical=False)
     return _pem(key, draft.sign(issuer_key, hashes.SHA256()))
 
@@ -55,9 +53,7 @@ def _draft(
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))  # clocks differ
         .not_valid_after(now + timedelta(days=365 * (30 if authority else 1)))
-        .add_extension(
-            x509.BasicConstraints(ca=authority, path_length=0 if authority else None), critical=True
-        )
+        .add_extension(x509.BasicConstraints(ca=authority, path_length=0 if authority else None), critical=True)
     )
 
 

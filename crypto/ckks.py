@@ -32,9 +32,7 @@ class CkksKey(SiteKey):
 
     def open_numbers(self, payload: bytes, count: int) -> Floats:
         batches = packing.batches(count)
-        packed = seal.ciphertexts(
-            payload, len(batches), level=seal.context().first_parms_id(), scale=_NUMBERS_SCALE
-        )
+        packed = seal.ciphertexts(payload, len(batches), level=seal.context().first_parms_id(), scale=_NUMBERS_SCALE)
         return np.concatenate(
             [packing.unpack(self._slots(each), batch) for each, batch in zip(packed, batches, strict=True)]
         )
@@ -66,18 +64,14 @@ class CkksCalculator(Calculator[Ciphertext]):
 
     def products(self, updates: Sequence[Received[Ciphertext]]) -> bytes:
         evaluator, lift, order = self._evaluator, seal.encode(1.0, _LIFT), pairs(len(updates))
-        mirrors = [
-            [evaluator.new("multiply_plain", bucket, lift) for bucket in update.sketch] for update in updates
-        ]
+        mirrors = [[evaluator.new("multiply_plain", bucket, lift) for bucket in update.sketch] for update in updates]
         for buckets in mirrors:
             for bucket in buckets:
                 evaluator.complex_conjugate_inplace(bucket, self._galois)
 
         def product(index: int) -> Ciphertext:
             i, j = order[index]
-            total, *rest = (
-                evaluator.new("multiply", *two) for two in zip(updates[i].sketch, mirrors[j], strict=True)
-            )
+            total, *rest = (evaluator.new("multiply", *two) for two in zip(updates[i].sketch, mirrors[j], strict=True))
             for term in rest:
                 evaluator.add_inplace(total, term)
             evaluator.relinearize_inplace(total, self._relin)
@@ -89,9 +83,7 @@ class CkksCalculator(Calculator[Ciphertext]):
         factors = [seal.encode(float(weight), 1.0, seal.context().last_parms_id()) for weight in weights]
         pieces = []
         for column in zip(*(update.chunks for update in updates), strict=True):
-            total, *rest = (
-                self._evaluator.new("multiply_plain", *two) for two in zip(column, factors, strict=True)
-            )
+            total, *rest = (self._evaluator.new("multiply_plain", *two) for two in zip(column, factors, strict=True))
             for term in rest:
                 self._evaluator.add_inplace(total, term)
             pieces.append(seal.save(total))
@@ -115,9 +107,7 @@ class CkksCalculator(Calculator[Ciphertext]):
         return total
 
     def _project(self, chunks: Sequence[Ciphertext], directions: Floats) -> bytes:
-        mirrors = [
-            seal.encode(slots.conj().tolist(), SCALE * _LIFT) for slots in directions.view(np.complex128)
-        ]
+        mirrors = [seal.encode(slots.conj().tolist(), SCALE * _LIFT) for slots in directions.view(np.complex128)]
 
         def projection(index: int) -> Ciphertext:
             return self._evaluator.new("multiply_plain", chunks[index], mirrors[index % len(mirrors)])

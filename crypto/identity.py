@@ -50,19 +50,13 @@ class Identity(Frozen):
         try:
             return cls.model_validate_json(files.read_text(folder / FILE, limit=2**20))
         except ValidationError:
-            raise BractError(
-                f"{folder / FILE} is not an identity of format 1.", "Restore it from a backup."
-            ) from None
+            raise BractError(f"{folder / FILE} is not an identity of format 1.", "Restore it from a backup.") from None
 
     @property
     def party(self) -> Party:
         return Party(
-            signing_key=Ed25519PrivateKey.from_private_bytes(self.signing_secret)
-            .public_key()
-            .public_bytes_raw(),
-            sealing_key=X25519PrivateKey.from_private_bytes(self.sealing_secret)
-            .public_key()
-            .public_bytes_raw(),
+            signing_key=Ed25519PrivateKey.from_private_bytes(self.signing_secret).public_key().public_bytes_raw(),
+            sealing_key=X25519PrivateKey.from_private_bytes(self.sealing_secret).public_key().public_bytes_raw(),
             authority=self.authority,
         )
 
@@ -71,9 +65,7 @@ class Identity(Frozen):
 
     def unseal(self, sealed: bytes, *, purpose: bytes) -> bytes:
         try:
-            return _SUITE.decrypt(
-                sealed, X25519PrivateKey.from_private_bytes(self.sealing_secret), info=purpose
-            )
+            return _SUITE.decrypt(sealed, X25519PrivateKey.from_private_bytes(self.sealing_secret), info=purpose)
         except (InvalidTag, ValueError):
             raise Refused(f"the key was not sealed to {self.name}") from None
 

@@ -27,9 +27,7 @@ def batches(count: int) -> list[range]:
     return [range(start, min(start + DEGREE, count)) for start in range(0, count, DEGREE)]
 
 
-def pack(
-    evaluator: seal.Evaluator, galois: Any, count: int, term: Callable[[int], Ciphertext]
-) -> Iterator[Ciphertext]:
+def pack(evaluator: seal.Evaluator, galois: Any, count: int, term: Callable[[int], Ciphertext]) -> Iterator[Ciphertext]:
     """Pack the slot sums of `term(0)` to `term(count - 1)`, holding only a few terms at a time."""
 
     def merge(indices: range, level: int) -> Ciphertext:

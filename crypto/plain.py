@@ -50,6 +50,4 @@ class PlainCalculator(Calculator[Floats]):
         return signed if total is None else total + signed
 
     def _project(self, chunks: Sequence[Floats], directions: Floats) -> bytes:
-        return np.array(
-            [chunk @ directions[i % len(directions)] for i, chunk in enumerate(chunks)], "<f8"
-        ).tobytes()
+        return np.array([chunk @ directions[i % len(directions)] for i, chunk in enumerate(chunks)], "<f8").tobytes()

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path

@@ -24,9 +24,7 @@ _BOTH_ENDS = [
 def dial(identity: Identity, service: Service) -> grpc.Channel:
     """A channel that trusts `service` alone, and keeps trying until it is there."""
     key, certificate = issue(identity.authority_secret, identity.authority)
-    credentials = grpc.ssl_channel_credentials(
-        service.party.authority.encode(), key.encode(), certificate.encode()
-    )
+    credentials = grpc.ssl_channel_credentials(service.party.authority.encode(), key.encode(), certificate.encode())
     options = [
         *_BOTH_ENDS,
         ("grpc.ssl_target_name_override", HOST),
@@ -66,9 +64,7 @@ def callers(charter: Charter) -> Callable[[grpc.ServicerContext], str]:
 
     @lru_cache(maxsize=4 * len(charter.parties))
     def owner(certificate: bytes) -> str | None:
-        return next(
-            (name for name, party in charter.parties.items() if issued_by(certificate, party.authority)), None
-        )
+        return next((name for name, party in charter.parties.items() if issued_by(certificate, party.authority)), None)
 
     def caller(context: grpc.ServicerContext) -> str:
         if (name := owner(next(iter(context.auth_context()["x509_pem_cert"])))) is None:

@@ -42,9 +42,7 @@ class Checkpoint:
     def parse(cls, text: str) -> Self:
         try:
             origin, size, root, _, number, _, previous, _, milliseconds = text.split()
-            checkpoint = cls(
-                origin, int(size), b64decode(root), int(number), b64decode(previous), int(milliseconds)
-            )
+            checkpoint = cls(origin, int(size), b64decode(root), int(number), b64decode(previous), int(milliseconds))
         except ValueError:
             raise Refused("it is not a checkpoint") from None
         if checkpoint.text != text or not 0 <= checkpoint.milliseconds < 10**14:
@@ -80,9 +78,7 @@ def signed_note(charter: Charter, block: Block, cosignatures: Iterable[Cosignatu
     lines = [line(origin(charter), _LOG_KEY, charter.ledger.party, block.signature)]
     for each in cosignatures:
         stamped = each.time.to_bytes(8) + each.signature
-        lines.append(
-            line(f"{origin(charter)}/{each.site}", _WITNESS_KEY, charter.members[each.site], stamped)
-        )
+        lines.append(line(f"{origin(charter)}/{each.site}", _WITNESS_KEY, charter.members[each.site], stamped))
     return f"{block.text}\n{''.join(lines)}"
 
 

@@ -18,7 +18,8 @@ from .entries import sign_entry
 from .log import Log, blame
 from .store import Store
 
-Request, Reply = TypeVar("Request"), TypeVar("Reply")
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
 _PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 _logger = logging.getLogger(__name__)
 
@@ -45,9 +46,7 @@ class LedgerClient:
 
     def append(self, record: Record, *, expected_size: int | None = None) -> bool:
         """Sign and append. False if the log did not have the expected size."""
-        request = AppendRequest(
-            entry=sign_entry(self._identity, self.log.charter, record), expected_size=expected_size
-        )
+        request = AppendRequest(entry=sign_entry(self._identity, self.log.charter, record), expected_size=expected_size)
         return not self._call(self._stub.Append, request).stale
 
     def decide(self, decision: Callable[[], Record]) -> None:

@@ -45,9 +45,7 @@ class Log:
 
     @property
     def position(self) -> ReadRequest:
-        return ReadRequest(
-            entries=len(self.tree), blocks=len(self.checkpoints), cosignatures=self._cosignature_count
-        )
+        return ReadRequest(entries=len(self.tree), blocks=len(self.checkpoints), cosignatures=self._cosignature_count)
 
     def is_final(self, block: int) -> bool:
         return 0 < block <= len(self.checkpoints) and len(self.cosignatures[block - 1]) >= self.charter.quorum
@@ -81,9 +79,7 @@ class Log:
         if len(self.checkpoints) == len(self.closings):
             raise Refused("no entry closes it")
         size = self.closings[len(self.checkpoints)]
-        start, previous = (
-            (self.checkpoints[-1].size, self.checkpoints[-1].hash) if self.checkpoints else (0, bytes(32))
-        )
+        start, previous = (self.checkpoints[-1].size, self.checkpoints[-1].hash) if self.checkpoints else (0, bytes(32))
         checkpoint = Checkpoint(
             origin(self.charter),
             size,
@@ -111,8 +107,6 @@ class Log:
             raise Refused("there is no such member or block")
         if cosignature.site in self.cosignatures[cosignature.block - 1] or cosignature.time >= 2**63:
             raise Refused("it is repeated, or its time is out of range")
-        verify_cosignature(
-            self.charter.members[cosignature.site], cosignature, self.checkpoints[cosignature.block - 1]
-        )
+        verify_cosignature(self.charter.members[cosignature.site], cosignature, self.checkpoints[cosignature.block - 1])
         self.cosignatures[cosignature.block - 1][cosignature.site] = cosignature
         self._cosignature_count += 1

@@ -86,9 +86,7 @@ def verify_inclusion(*, index: int, size: int, leaf: bytes, proof: Sequence[byte
     _expect_root(leaf, root)
 
 
-def verify_consistency(
-    *, old_size: int, size: int, old_root: bytes, root: bytes, proof: Sequence[bytes]
-) -> None:
+def verify_consistency(*, old_size: int, size: int, old_root: bytes, root: bytes, proof: Sequence[bytes]) -> None:
     """Raise `Refused` unless the tree with `root` extends the one with `old_root`."""
     if not 0 < old_size <= size:
         raise Refused(f"no proof leads from {old_size} leaves to {size}")

@@ -65,9 +65,7 @@ class Ledger(LedgerServicer):
     def Read(self, request: ReadRequest, context: grpc.ServicerContext) -> Page:
         with self._serving(context):
             if request.entries > len(self._log.tree):
-                raise Refused(
-                    f"the ledger has {len(self._log.tree)} entries, but had {request.entries} before"
-                )
+                raise Refused(f"the ledger has {len(self._log.tree)} entries, but had {request.entries} before")
             return self._store.read(request, paged=True)
 
     @contextmanager
@@ -89,9 +87,7 @@ class Ledger(LedgerServicer):
 def serve_ledger(folder: Path, charter: Charter, *, address: str) -> None:
     """Serve the log in `folder` until the process is ended."""
     ledger = Ledger(Identity.read(folder), charter, Store(folder, writable=True))
-    server = tls.listen(
-        Identity.read(folder), charter, address, lambda to: add_LedgerServicer_to_server(ledger, to)
-    )
+    server = tls.listen(Identity.read(folder), charter, address, lambda to: add_LedgerServicer_to_server(ledger, to))
     ledger.failed.wait()
     server.stop(1).wait()
     assert ledger.failure

@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..proto import files
 from ..proto.bract_pb2 import Block, Cosignature, Page, ReadRequest
 from ..proto.errors import BractError
 
 FILE = "ledger.sqlite"
 FORMAT = 1
 _SCHEMA = f"""
-BEGIN;
 CREATE TABLE entries (position INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 CREATE TABLE blocks (number INTEGER PRIMARY KEY, text TEXT NOT NULL, signature BLOB NOT NULL, leaves BLOB NOT NULL);
 CREATE TABLE cosignatures (
@@ -20,7 +20,6 @@ CREATE TABLE cosignatures (
     signature BLOB NOT NULL
 );
 PRAGMA user_version = {FORMAT};
-COMMIT;
 """
 _PAGE_BYTES = 4 * 2**20
 
@@ -33,17 +32,16 @@ class Store:
         if not writable and not self.path.is_file():
             raise BractError(f"{folder} holds no {FILE}.", "Give the folder of a run.")
         with self._explained():
-            uri = f"{self.path.absolute().as_uri()}?mode={'rwc' if writable else 'ro'}"
+            if not self.path.exists():  # it appears whole, so that a reader never meets it without tables
+                with closing(sqlite3.connect(":memory:")) as empty:
+                    files.write(self.path, empty.executescript(_SCHEMA).connection.serialize())
+            uri = f"{self.path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}"
             self._db = sqlite3.connect(uri, uri=True, check_same_thread=False, isolation_level=None)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version not in (0, FORMAT):
-                raise BractError(
-                    f"{self.path} has format {version}; this release reads {FORMAT}.", "Upgrade Bract."
-                )
+            if version != FORMAT:
+                raise BractError(f"{self.path} has format {version}; this release reads {FORMAT}.", "Upgrade Bract.")
             if writable:
                 self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-                if not version:
-                    self._db.executescript(_SCHEMA)
 
     def close(self) -> None:
         self._db.close()
@@ -51,9 +49,7 @@ class Store:
     def add(self, page: Page, position: ReadRequest) -> None:
         """Store what follows `position`, all or nothing. It is on disk when this returns."""
         with self._transaction():
-            self._db.executemany(
-                "INSERT INTO entries VALUES (?, ?)", enumerate(page.entries, position.entries)
-            )
+            self._db.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(page.entries, position.entries))
             self._db.executemany(
                 "INSERT INTO blocks VALUES (?, ?, ?, ?)",
                 ((n, b.text, b.signature, b.leaves) for n, b in enumerate(page.blocks, position.blocks + 1)),
@@ -90,9 +86,7 @@ class Store:
             query = "SELECT text, signature, leaves FROM blocks WHERE number > ? ORDER BY number"
             for text, signature, leaves in rows(query, start.blocks):
                 page.blocks.append(Block(text=text, signature=signature, leaves=leaves))
-            query = (
-                "SELECT block, site, time, signature FROM cosignatures WHERE position >= ? ORDER BY position"
-            )
+            query = "SELECT block, site, time, signature FROM cosignatures WHERE position >= ? ORDER BY position"
             for block, site, time, signature in rows(query, start.cosignatures):
                 page.cosignatures.append(Cosignature(block=block, site=site, time=time, signature=signature))
         return page

@@ -19,6 +19,7 @@ else:
 _T = _typing.TypeVar("_T")
 
 class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
 class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
 
@@ -58,6 +59,7 @@ class LedgerServicer(metaclass=_abc_1.ABCMeta):
         request: _bract_pb2.Cosignature,
         context: _ServicerContext,
     ) -> _typing.Union[_bract_pb2.AppendReply, _abc.Awaitable[_bract_pb2.AppendReply]]: ...
+
     @_abc_1.abstractmethod
     def Read(
         self,
@@ -65,9 +67,7 @@ class LedgerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_bract_pb2.Page, _abc.Awaitable[_bract_pb2.Page]]: ...
 
-def add_LedgerServicer_to_server(
-    servicer: LedgerServicer, server: _typing.Union[_grpc.Server, _aio.Server]
-) -> None: ...
+def add_LedgerServicer_to_server(servicer: LedgerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class GridStub:
     @_typing.overload
@@ -92,6 +92,4 @@ class GridServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_bract_pb2.Frame], _abc.AsyncIterator[_bract_pb2.Frame]]:
         """A site dials this and stays. Flower messages flow down and their replies up, each cut into frames."""
 
-def add_GridServicer_to_server(
-    servicer: GridServicer, server: _typing.Union[_grpc.Server, _aio.Server]
-) -> None: ...
+def add_GridServicer_to_server(servicer: GridServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

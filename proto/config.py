@@ -73,7 +73,7 @@ class SiteConfig(Options):
 
 
 class Config(Terms):
-    sites: dict[SiteName, SiteConfig] = {}
+    sites: dict[SiteName, SiteConfig] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_sites(self) -> Self:
@@ -85,9 +85,7 @@ class Config(Terms):
         if len({name.casefold() for name in self.sites}) < len(self.sites):
             raise ValueError("two sites' names differ only in letter case. Rename one.")
         if self.anchor is not None and self.anchor not in self.sites:
-            raise ValueError(
-                f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(self.sites)}."
-            )
+            raise ValueError(f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(self.sites)}.")
         return self
 
     @property
@@ -100,18 +98,14 @@ def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
     try:
         table = tomllib.loads(read_text(path, limit=2**20))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BractError(
-            f"{path} is not valid TOML: {error}.", "Correct it; text needs straight quotes."
-        ) from None
+        raise BractError(f"{path} is not valid TOML: {error}.", "Correct it; text needs straight quotes.") from None
     for key, value in settings:
         *parents, last = key.split(".")
         inner = table
         for parent in parents:
             inner = inner.setdefault(parent, {})
             if not isinstance(inner, dict):
-                raise BractError(
-                    f"Cannot set {key}: {parent} is a value, not a table.", f"Set {parent} itself."
-                )
+                raise BractError(f"Cannot set {key}: {parent} is a value, not a table.", f"Set {parent} itself.")
         inner[last] = value
     config = validate(Config, table)
     folder = path.absolute().parent

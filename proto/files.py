@@ -9,17 +9,13 @@ MODEL, PREVIEW = "model.safetensors", "preview.json"
 """What a site leaves in its folder when a run ends."""
 
 
-def read_text(
-    path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8."
-) -> str:
+def read_text(path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:
     try:
         if path.stat().st_size > limit:
             raise BractError(f"{path} is over the limit of {limit // 2**20} MiB.", "Give a smaller file.")
         return path.read_text(encoding=encoding)
     except OSError as error:
-        raise BractError(
-            f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions."
-        ) from None
+        raise BractError(f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions.") from None
     except (UnicodeError, LookupError):
         raise BractError(f"{path} is not {encoding.removesuffix('-sig')} text.", remedy) from None
 
@@ -29,9 +25,7 @@ def write(path: Path, data: bytes, *, secret: bool = False) -> None:
     draft = path.with_name(f".{path.name}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with open(
-            draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)
-        ) as file:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -59,9 +59,7 @@ class Transcript:
             raise Refused("the founding comes first, and only there")
         if isinstance(record, Founding) and record.charter != self.charter.text:
             raise Refused("it holds another charter")
-        allowed = (
-            [SERVER] if record.by_server else [self.charter.dealer] if isinstance(record, Keys) else None
-        )
+        allowed = [SERVER] if record.by_server else [self.charter.dealer] if isinstance(record, Keys) else None
         if author not in (allowed or self.charter.members):
             raise Refused(f"{author} may not sign a record of kind {record.kind}")
         if isinstance(record, Opening):

@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -15,7 +16,7 @@ from ..proto.preview import Preview
 from .summary import RoundSummary
 
 _MOST_NAMED = 10
-STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # a "$" in a column's name is text
     "axes.spines.top": False,
@@ -25,14 +26,12 @@ STYLE = {
 }
 
 
-@mpl.rc_context(STYLE)
+@mpl.rc_context(_STYLE)
 def error_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     axes = _axes(height=3)
     numbers = [round.round for round in rounds]
     for site in sites if len(sites) <= _MOST_NAMED else []:
-        axes.plot(
-            numbers, [round.errors.get(site, np.nan) for round in rounds], marker=".", linewidth=1, label=site
-        )
+        axes.plot(numbers, [round.errors.get(site, np.nan) for round in rounds], marker=".", linewidth=1, label=site)
     medians = [np.nan if round.error is None else round.error for round in rounds]
     axes.plot(numbers, medians, color="black", marker=".", linewidth=2, label="median")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -41,7 +40,7 @@ def error_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     return _svg(axes)
 
 
-@mpl.rc_context(STYLE)
+@mpl.rc_context(_STYLE)
 def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     axes = _axes(height=1 + 0.25 * len(sites))
     shares = np.array([[round.weights[site] for round in rounds] for site in sites])
@@ -61,7 +60,7 @@ def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     return _svg(axes)
 
 
-@mpl.rc_context(STYLE)
+@mpl.rc_context(_STYLE)
 def preview_chart(preview: Preview) -> str:
     axes = _axes(height=1.9)
     times = date2num(preview.times)  # type: ignore[no-untyped-call]

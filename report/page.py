@@ -13,9 +13,7 @@ from .summary import RoundSummary, Summary
 _MOST_PREVIEWS = 12
 
 
-def render(
-    log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str
-) -> str:
+def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str) -> str:
     """The page. `audited` is the audit's finding in a sentence."""
     sites = list(summary.sites)
     template = jinja2.Template(

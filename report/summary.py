@@ -62,9 +62,7 @@ def summarise_round(round: Round, members: list[str]) -> RoundSummary:
     }
     notes |= {site: f"left out: {reason}" for site, reason in round[Intake].left_out.items()}
     notes |= dict.fromkeys(weighing.oversized, "left out: its update is over the bound")
-    notes |= dict.fromkeys(
-        outcome.banned, "left out from now on: a probe found its update far over the bound"
-    )
+    notes |= dict.fromkeys(outcome.banned, "left out from now on: a probe found its update far over the bound")
     return RoundSummary(
         round=round.number,
         verdict=outcome.verdict,
@@ -86,9 +84,7 @@ def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | Non
         status=run[End].status if log.ended else "unfinished",
         fingerprint=log.charter.fingerprint,
         rounds=len(rounds),
-        seconds=(log.checkpoints[-1].milliseconds - run[Founding].milliseconds) / 1000
-        if log.checkpoints
-        else 0,
+        seconds=(log.checkpoints[-1].milliseconds - run[Founding].milliseconds) / 1000 if log.checkpoints else 0,
         bytes_up=sum(round.bytes_up for round in rounds),
         bytes_down=sum(round.bytes_down for round in rounds),
         model_sha256=run[End].model if log.ended else None,

@@ -20,15 +20,11 @@ def main(wheel: str) -> None:
         table = pd.read_csv(file, sep=";")
     local = pd.DatetimeIndex(pd.to_datetime(table.pop("time"), format="%d.%m.%Y %H:%M"))
     # The source keeps summer time, which skips one hour and repeats another; UTC+1 all year does neither.
-    table.index = (
-        local.tz_localize("Europe/Berlin", ambiguous="infer").tz_convert("Etc/GMT-1").tz_localize(None)
-    )
+    table.index = local.tz_localize("Europe/Berlin", ambiguous="infer").tz_convert("Etc/GMT-1").tz_localize(None)
     folder = Path(__file__).parent.parent / "simulation" / "demo"
     for site, profile in PROFILES.items():
         hourly = table[f"{profile}_pload"].resample("1h").mean().rename("load")
-        hourly.to_csv(
-            folder / f"{site}.csv", float_format="%.4f", date_format="%Y-%m-%d %H:%M", lineterminator="\n"
-        )
+        hourly.to_csv(folder / f"{site}.csv", float_format="%.4f", date_format="%Y-%m-%d %H:%M", lineterminator="\n")
 
 
 if __name__ == "__main__":

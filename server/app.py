@@ -36,9 +36,7 @@ def serve(folder: Path, charter: Charter, *, address: str) -> None:
     """Coordinate the run, or the rest of it, and return when it has ended."""
     context = enter(charter, SERVER)
     grid = StreamGrid(charter, context.run_id)
-    server = tls.listen(
-        Identity.read(folder), charter, address, lambda to: add_GridServicer_to_server(grid, to)
-    )
+    server = tls.listen(Identity.read(folder), charter, address, lambda to: add_GridServicer_to_server(grid, to))
     try:
         server_app(folder, charter)(grid, context)
     finally:

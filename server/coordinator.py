@@ -13,7 +13,19 @@ from ..proto.charter import sha256
 from ..proto.errors import Refused
 from ..proto.flower import Grid
 from ..proto.records import (
-    Abstention, Answer, End, Finding, Founding, Intake, Keys, Opening, Outcome, Probe, Ready, Update, Vote, Weighing,
+    Abstention,
+    Answer,
+    End,
+    Finding,
+    Founding,
+    Intake,
+    Keys,
+    Opening,
+    Probe,
+    Ready,
+    Update,
+    Vote,
+    Weighing,
 )  # fmt: skip
 from ..proto.steps import Step
 from ..proto.transcript import Round
@@ -75,9 +87,7 @@ class Coordinator:
     def _set_up(self) -> None:
         run = self._transcript.run
         if not run.get(Founding):
-            self._ledger.decide(
-                lambda: Founding(charter=self._charter.text, milliseconds=time.time_ns() // 10**6)
-            )
+            self._ledger.decide(lambda: Founding(charter=self._charter.text, milliseconds=time.time_ns() // 10**6))
         if self._charter.terms.encryption == "ckks":
             if not (run.get(Keys) and run[Keys].evaluation in self._payloads):
                 dealt = self._roster.ask(Step.DEAL, sites=[self._charter.dealer], until=bool)
@@ -92,9 +102,7 @@ class Coordinator:
     def _take_in(self, round: Round) -> Updates:
         sites = round[Opening].sites
         needed = min(self._charter.quorum, len(sites))
-        replies = self._roster.ask(
-            Step.TRAIN, round.number, sites=sites, until=lambda replies: len(replies) >= needed
-        )
+        replies = self._roster.ask(Step.TRAIN, round.number, sites=sites, until=lambda replies: len(replies) >= needed)
         seed = self._seed("sketch", round) if self._referee.needs_products(sites) else None
         updates: Updates = {}
         left_out: dict[str, str] = {}
@@ -106,9 +114,7 @@ class Coordinator:
         products = None
         if self._referee.needs_products(list(updates)):
             products = self._payloads.keep(self._calculator.products(list(updates.values())))
-        intake = Intake(
-            round=round.number, sites=list(updates), left_out=left_out, sketch_seed=seed, products=products
-        )
+        intake = Intake(round=round.number, sites=list(updates), left_out=left_out, sketch_seed=seed, products=products)
         self._ledger.decide(lambda: intake)
         return updates
 
@@ -123,9 +129,7 @@ class Coordinator:
         if signed.model != round[Opening].model:
             raise Refused("it trained from another model")
         try:
-            update = self._calculator.receive(
-                payload, round[Opening].parameters, bytes.fromhex(seed) if seed else None
-            )
+            update = self._calculator.receive(payload, round[Opening].parameters, bytes.fromhex(seed) if seed else None)
         except Refused as refusal:
             raise Refused(f"its update is malformed: {refusal}") from None
         self._payloads.keep(payload, signed.payload)
@@ -148,9 +152,7 @@ class Coordinator:
             return agreed in answers(replies) if agreed else rules.enough(self._charter, round.all(Answer))
 
         return answers(
-            self._roster.ask(
-                Step.ANSWER, round.number, [self._payloads[round[Intake].products]], until=settled
-            )
+            self._roster.ask(Step.ANSWER, round.number, [self._payloads[round[Intake].products]], until=settled)
         )
 
     def _weigh(self, round: Round, updates: Updates, answers: dict[str, list[int]]) -> Weighing:

@@ -55,16 +55,12 @@ class StreamGrid(Grid, GridServicer):
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         with self._changed:
-            return [
-                self._replies.pop(identifier) for identifier in message_ids if identifier in self._replies
-            ]
+            return [self._replies.pop(identifier) for identifier in message_ids if identifier in self._replies]
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
         identifiers = self.push_messages(messages)
         with self._changed:
-            self._changed.wait_for(
-                lambda: all(identifier in self._replies for identifier in identifiers), timeout
-            )
+            self._changed.wait_for(lambda: all(identifier in self._replies for identifier in identifiers), timeout)
             for waiting in self._waiting.values():
                 for identifier in waiting.keys() & identifiers:
                     del waiting[identifier]

@@ -54,9 +54,7 @@ class Roster:
             if said != self.absent:
                 said = dict(self.absent)
                 away = "; ".join(f"{site} ({why})" for site, why in said.items())
-                _logger.warning(
-                    "Round %d waits for more sites at step %s. Absent: %s.", round, step.name.lower(), away
-                )
+                _logger.warning("Round %d waits for more sites at step %s. Absent: %s.", round, step.name.lower(), away)
             time.sleep(0.2)
 
     def note_behind(self, replies: Replies) -> None:
@@ -77,15 +75,9 @@ class Roster:
         for site, reply in replies.items():
             lacking = set(steps.numbers_in(reply))
             for round in self._transcript.closed:
-                if (
-                    round.number in lacking
-                    and round[Outcome].verdict == "accepted"
-                    and site not in self.absent
-                ):
+                if round.number in lacking and round[Outcome].verdict == "accepted" and site not in self.absent:
                     if (digest := round[Weighing].sum or "") in self._payloads:
-                        self._exchange(
-                            {site: self._message(site, Step.VOTE, round.number, [self._payloads[digest]])}
-                        )
+                        self._exchange({site: self._message(site, Step.VOTE, round.number, [self._payloads[digest]])})
                     else:
                         self.absent[site] = "it has lost the model"
 
@@ -98,9 +90,7 @@ class Roster:
         return Message(steps.wrap(round, payloads), node_id(site), step.value, group_id=str(round))
 
     def _exchange(self, messages: dict[str, Message]) -> Replies:
-        replies = self._read(
-            self._grid.send_and_receive(messages.values(), timeout=self._charter.terms.deadline)
-        )
+        replies = self._read(self._grid.send_and_receive(messages.values(), timeout=self._charter.terms.deadline))
         for site in messages.keys() - replies.keys():
             self.absent.setdefault(site, "it sent nothing before the deadline")
         return replies

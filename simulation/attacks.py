@@ -38,7 +38,5 @@ def make_conduct(attack: str | None) -> Conduct:
         return ATTACKS[attack]()
     found = runpy.run_path(path).get(name) if Path(path).is_file() else None
     if not (isinstance(found, type) and issubclass(found, Conduct)):
-        raise BractError(
-            f"There is no attack {name!r} in {path}.", "Name a subclass of bract.clients.conduct.Conduct."
-        )
+        raise BractError(f"There is no attack {name!r} in {path}.", "Name a subclass of bract.clients.conduct.Conduct.")
     return found()

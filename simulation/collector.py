@@ -35,19 +35,14 @@ class Collector:
             return []
         self.log = log = self.log or Log(charter_in(page.entries[0]))
         log.extend(page)
-        new = [
-            summarise_round(round, list(log.charter.members))
-            for round in log.transcript.closed[len(self.rounds) :]
-        ]
+        new = [summarise_round(round, list(log.charter.members)) for round in log.transcript.closed[len(self.rounds) :]]
         self.rounds += new
         return new
 
     @property
     def complete(self) -> bool:
         """Whether the run has ended, and each site that tested the model has put it down."""
-        return bool(
-            self.log and self.log.ended and len(self._finishers()) >= len(self.log.transcript.run.all(Result))
-        )
+        return bool(self.log and self.log.ended and len(self._finishers()) >= len(self.log.transcript.run.all(Result)))
 
     def page(self, audited: str) -> str:
         from ..report.page import render  # matplotlib is slow to import, and a failed start needs none
@@ -57,9 +52,7 @@ class Collector:
             site: Preview.model_validate_json((self._site_folder(site) / files.PREVIEW).read_bytes())
             for site in self._finishers()
         }
-        return render(
-            self.log, summarise(self.log, self.rounds, self._attacks), self.rounds, previews, audited
-        )
+        return render(self.log, summarise(self.log, self.rounds, self._attacks), self.rounds, previews, audited)
 
     def collect(self, out: Path) -> Summary:
         """Write the run folder, as far as the run has come. The summary comes last, so it marks a whole folder."""

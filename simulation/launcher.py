@@ -20,7 +20,7 @@ from ..proto.errors import BractError
 from .roles import Stage
 from .workspace import Workspace
 
-_CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+_CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
 
 
 def _party(workspace: Workspace, stage: Stage, name: str) -> None:

@@ -26,9 +26,7 @@ class Progress:
     def start(self) -> None:
         config, say = self._config, self._console.print
         secrecy = "encrypted (CKKS)" if config.encryption == "ckks" else "NOT encrypted"
-        say(
-            f"{len(config.sites)} sites, task {config.task.name}, strategy {config.strategy.name}, updates {secrecy}."
-        )
+        say(f"{len(config.sites)} sites, task {config.task.name}, strategy {config.strategy.name}, updates {secrecy}.")
         for name, site in config.sites.items():
             if site.attack:
                 deed = _DEEDS.get(site.attack, f"attacks with {Path(site.attack).name}")
@@ -63,9 +61,7 @@ class Progress:
 
     def _row(self, label: str, error: float | None, weights: dict[str, float]) -> None:
         shares = (f"{weights[name]:>{width}.1%}" for name, width in self._widths.items())
-        self._console.print(
-            "  ".join([f"{label:>7}", f"{'-':>7}" if error is None else f"{error:>7.4f}", *shares])
-        )
+        self._console.print("  ".join([f"{label:>7}", f"{'-':>7}" if error is None else f"{error:>7.4f}", *shares]))
 
 
 def stalled(rounds: list[RoundSummary], folder: Path) -> BractError:
@@ -76,6 +72,7 @@ def stalled(rounds: list[RoundSummary], folder: Path) -> BractError:
         else "Check the data of the sites without weight, add sites, or lower min_contributors."
     )
     return BractError(
-        f"The run stopped after round {len(rounds)}, since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}.",
+        f"The run stopped after round {len(rounds)}, since its rounds kept being {rounds[-1].verdict}: "
+        f"{rounds[-1].reason}.",
         f"{remedy} The last accepted model is in {folder}.",
     )

@@ -36,9 +36,7 @@ class Stage:
             from ..server.app import SECRET_FILE, serve
 
             # Here the sketches follow the seed, so that a run repeats exactly. Keys never do.
-            files.write(
-                folder / SECRET_FILE, sha256(f"sketch {self.config.seed}".encode()).encode(), secret=True
-            )
+            files.write(folder / SECRET_FILE, sha256(f"sketch {self.config.seed}".encode()).encode(), secret=True)
             serve(folder, self._enter(name, folder), address=self._listen_on(name))
         else:
             from ..clients.app import attend
@@ -48,9 +46,7 @@ class Stage:
 
             # A site with bad data fails here, before there is a charter, so nobody starts to train.
             site = self.config.sites[name]
-            learner = Learner(
-                name, self.config.terms, site.data, device=site.device, conduct=make_conduct(site.attack)
-            )
+            learner = Learner(name, self.config.terms, site.data, device=site.device, conduct=make_conduct(site.attack))
             attend(Site(folder, self._enter(name, folder), learner))
 
     def _enter(self, name: str, folder: Path) -> Charter:
@@ -73,9 +69,7 @@ class Stage:
 
     def _draw_up(self) -> Charter:
         def party(name: str) -> Party:
-            return Party.model_validate_json(
-                _awaited(self.exchange / "parties" / f"{name}.json").read_bytes()
-            )
+            return Party.model_validate_json(_awaited(self.exchange / "parties" / f"{name}.json").read_bytes())
 
         return Charter(
             terms=self.config.terms,

@@ -56,7 +56,6 @@ def simulate(
     with _claimed(out) as folder, tempfile.TemporaryDirectory(prefix="bract-") as private:
         workspace = Workspace(Path(private))
         workspace.set_stage(Stage(federation, workspace.root / "exchange", addresses, _HOST))
-        workspace.folder(LEDGER).mkdir(parents=True)
         with closing(Store(workspace.folder(LEDGER), writable=True)) as ledger:
             collector = Collector(federation, ledger, workspace.folder)
             progress.start()
@@ -135,9 +134,7 @@ def _claimed(out: str | os.PathLike[str] | None) -> Iterator[Path]:
                 if new and not any(folder.iterdir()):
                     folder.rmdir()
         return
-    raise BractError(
-        f"{out} already holds something, and a run never overwrites.", "Choose a new folder with --out."
-    )
+    raise BractError(f"{out} already holds something, and a run never overwrites.", "Choose a new folder with --out.")
 
 
 def _addresses(port: int | None) -> dict[str, str]:

@@ -48,7 +48,9 @@ class PoQ(Strategy):
         standing *= [1 - evidence.last_vetoed.get(site, 0) for site in evidence.members]
         # Nobody can open an unusually long update to clip it, but a lower weight does the same.
         now = _norms(evidence.gram, evidence.bound)
-        quality = trust * standing[here] * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
+        quality = (
+            trust * standing[here] * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
+        )
         state = {"history": [products.tolist(), rounds.tolist()], "standing": standing.tolist()}
         return state, dict(zip(evidence.sites, quality.tolist(), strict=True))
 
@@ -72,14 +74,13 @@ def final_quality(direct: Floats, indirect_share: float) -> Floats:
 def _granted(ratings: Floats, anchor: int | None) -> Floats:
     """For each site, the rating that a majority, itself included, gives it at least; or the anchor's."""
     ratings = np.where(np.eye(len(ratings)), 1.0, ratings)
-    granted: Floats = (
-        np.sort(ratings, axis=0)[-(len(ratings) // 2 + 1)] if anchor is None else ratings[anchor]
-    )
+    granted: Floats = np.sort(ratings, axis=0)[-(len(ratings) // 2 + 1)] if anchor is None else ratings[anchor]
     return granted
 
 
 def _norms(gram: Floats, bound: float) -> Floats:
-    return np.sqrt(gram.diagonal().clip(_TINY * bound**2))
+    norms: Floats = np.sqrt(gram.diagonal().clip(_TINY * bound**2))
+    return norms
 
 
 def _typical(norms: Floats, anchor: int | None) -> float:

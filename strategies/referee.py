@@ -12,7 +12,19 @@ import numpy as np
 from ..crypto import gram
 from ..proto.errors import Refused
 from ..proto.records import (
-    Answer, End, Entry, Finding, Intake, Keys, Opening, Outcome, Probe, Ready, Update, Vote, Weighing,
+    Answer,
+    End,
+    Entry,
+    Finding,
+    Intake,
+    Keys,
+    Opening,
+    Outcome,
+    Probe,
+    Ready,
+    Update,
+    Vote,
+    Weighing,
 )  # fmt: skip
 from ..proto.schema import Frozen
 from ..proto.transcript import Round, Transcript
@@ -52,13 +64,9 @@ class Referee:
             )
         else:
             ready = self.transcript.run.all(Ready)
-            start = rules.decide(
-                self.charter, {site: (each.model, each.parameters) for site, each in ready.items()}
-            )
+            start = rules.decide(self.charter, {site: (each.model, each.parameters) for site, each in ready.items()})
             if start is None:
-                raise Refused(
-                    "The sites built different first models.", "Give them the same Bract and torch."
-                )
+                raise Refused("The sites built different first models.", "Give them the same Bract and torch.")
             norms = {site: each.norm for site, each in ready.items() if each.norm is not None}
             (model, parameters), bound = start, rules.next_bound(self.charter, norms, self._next_bound)
         sites = [site for site in self.charter.members if site not in self._banned]
@@ -81,13 +89,9 @@ class Referee:
     def outcome(self, round: Round) -> Outcome:
         """The round's outcome, but for its traffic."""
         weighing, votes = round[Weighing], round.all(Vote)
-        found = rules.decide(
-            self.charter, {site: tuple(each.oversized) for site, each in round.all(Finding).items()}
-        )
+        found = rules.decide(self.charter, {site: tuple(each.oversized) for site, each in round.all(Finding).items()})
         banned = [site for site in round[Intake].sites if site in (found or ()) and round.get(Probe)]
-        unchanged = Outcome(
-            round=round.number, verdict="vetoed", cause=None, model=round[Opening].model, banned=banned
-        )
+        unchanged = Outcome(round=round.number, verdict="vetoed", cause=None, model=round[Opening].model, banned=banned)
         if not weighing.weights:
             disputed = round[Intake].products and weighing.products is None
             cause = "disagreement" if disputed else "products" if weighing.products == [] else "too-few"
@@ -144,12 +148,9 @@ class Referee:
         _expect(weighing, expected, but=["quality", "weights", "sum"])
         # Another machine's arithmetic may differ in the last bits, so quality need only be close.
         if weighing.quality.keys() != expected.quality.keys() or not all(
-            math.isclose(weighing.quality[site], value, rel_tol=1e-6)
-            for site, value in expected.quality.items()
+            math.isclose(weighing.quality[site], value, rel_tol=1e-6) for site, value in expected.quality.items()
         ):
-            raise Refused(
-                f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}"
-            )
+            raise Refused(f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}")
         weights = rules.integer_weights(weighing.quality, rules.fewest_contributors(self.charter))
         if weighing.weights != weights or bool(weights) != bool(weighing.sum):
             raise Refused(f"the server records weights {weighing.weights}, but the rules give {weights}")
@@ -185,9 +186,7 @@ class Referee:
                 last_votes=self._last_votes,
                 last_vetoed=self._last_vetoed,
             )
-            state, given = (
-                self.strategy.weigh(state, evidence) if self.strategy else (state, round[Weighing].quality)
-            )
+            state, given = self.strategy.weigh(state, evidence) if self.strategy else (state, round[Weighing].quality)
             quality = {site: float(given.get(site, 0)) for site in sites}
         weights = rules.integer_weights(quality, fewest)
         return state, Weighing(

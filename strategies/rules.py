@@ -34,7 +34,7 @@ def enough(charter: Charter, said: Mapping[str, object]) -> bool:
 def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) -> float:
     """The bound that follows the norms that sites claim. A minority's lies cannot move a median far."""
     anchor = charter.terms.anchor
-    typical = norms[anchor] if anchor in norms else statistics.median(norms.values() or [0])
+    typical = norms[anchor] if anchor and anchor in norms else statistics.median(norms.values() or [0])
     return _BOUND_FACTOR * typical if typical > 1e-100 else previous
 
 
@@ -47,9 +47,7 @@ def integer_weights(quality: Weights, fewest: int) -> dict[str, int]:
     """Whole weights under which the sum singles out no site; none if too few sites are trusted for that."""
     for site, value in quality.items():
         if not (math.isfinite(value) and value >= 0):
-            raise BractError(
-                f"The strategy gave {site} the weight {value}.", "A weight is finite and not negative."
-            )
+            raise BractError(f"The strategy gave {site} the weight {value}.", "A weight is finite and not negative.")
     ranked = sorted((value for value in quality.values() if value > 0), reverse=True)
     if len(ranked) < fewest:
         return {}

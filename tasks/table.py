@@ -29,13 +29,14 @@ class Table:
 
 def read_table(path: Path, *, encoding: str) -> Table:
     """Cut a file into cells. Which row is the header is for the caller to say."""
-    text = read_text(
-        path, limit=MAX_BYTES, encoding=encoding, remedy="Save it as UTF-8 CSV, or set task.encoding."
-    )
+    text = read_text(path, limit=MAX_BYTES, encoding=encoding, remedy="Save it as UTF-8 CSV, or set task.encoding.")
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(text, candidate))
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader if "".join(row).strip()}
+        rows = {}
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows[reader.line_num] = cells
     except csv.Error as error:
         raise BractError(f"{path} is not a CSV file: {error}.", "Look for an unclosed quote.") from None
     if not rows:
@@ -43,12 +44,8 @@ def read_table(path: Path, *, encoding: str) -> Table:
     # One freak row must not widen every other, or memory would grow with their product.
     if max(map(len, rows.values())) * len(rows) > 4 * len(text) + 10_000:
         line = max(rows, key=lambda number: len(rows[number]))
-        raise BractError(
-            f"{path}, line {line}: far more cells than in the other rows.", "Correct or remove it."
-        )
-    return Table(
-        path, separator, pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna("")
-    )
+        raise BractError(f"{path}, line {line}: far more cells than in the other rows.", "Correct or remove it.")
+    return Table(path, separator, pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna(""))
 
 
 def _regular_rows(text: str, separator: str) -> float:
@@ -59,6 +56,10 @@ def _regular_rows(text: str, separator: str) -> float:
     return min(share, 0.75)
 
 
+def first_line(marked: "pd.Series[bool]") -> int:
+    return int(marked.index[int(marked.argmax())])
+
+
 def is_missing(column: "pd.Series[str]") -> "pd.Series[bool]":
     return column.str.lower().isin(_MISSING)
 
@@ -67,9 +68,7 @@ def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
     """Which cells spell a number, if `decimal` is the decimal mark."""
     mark, group = ("\\.", ",") if decimal == "." else (",", "\\.")
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}' \u00a0\u202f\u2019][0-9]{{3}})+"
-    return column.str.fullmatch(
-        f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?"
-    )
+    return column.str.fullmatch(f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?")
 
 
 def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None) -> "pd.Series[float]":
@@ -78,7 +77,7 @@ def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None)
     fits = {mark: is_number(given, mark) for mark in decimal or ".,"}
     marks = [mark for mark, fit in fits.items() if fit.all()]
     if not marks:
-        line = max(fits.values(), key=lambda fit: int(fit.sum())).idxmin()
+        line = first_line(~max(fits.values(), key=lambda fit: int(fit.sum())))
         raise BractError(
             f"{table.path}, line {line}: {given[line]!r:.40} in column {column.name!r} is not a number.",
             "Correct it, or leave the cell empty.",

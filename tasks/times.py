@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from ..proto.errors import BractError
+from .table import first_line
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _UNIX = r"[12]\d{9}(?:\d{3})?"
@@ -43,14 +44,14 @@ def read_times(path: Path, column: "pd.Series[str]", *, day_first: bool | None) 
     whole = [times for times in readings.values() if times.notna().all()]
     if not whole:
         best = max(readings.values(), key=lambda times: times.count())
-        line = best.isna().idxmax()
+        line = first_line(best.isna())
         raise BractError(
             f"{path}, line {line}: cannot read the time {column[line]!r:.40}.",
             "Spell all times one way, such as 2024-03-31 14:00.",
         )
     for other in whole[1:]:
         if (differs := other != whole[0]).any():
-            line = differs.idxmax()
+            line = first_line(differs)
             raise BractError(
                 f"{path}, line {line}: in {column[line]!r} the day or the month could come first.",
                 "Set task.day_first to true or false.",

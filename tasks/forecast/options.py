@@ -46,9 +46,7 @@ class ForecastOptions(Options):
     validation: float = Field(0.1, gt=0, le=0.4)
     test: float = Field(0.2, gt=0, le=0.4)
 
-    model: Annotated[
-        Literal["mhd-lstm", "lstm", "blstm"], BeforeValidator(lambda name: str(name).lower())
-    ] = "mhd-lstm"
+    model: Annotated[Literal["mhd-lstm", "lstm", "blstm"], BeforeValidator(lambda name: str(name).lower())] = "mhd-lstm"
     hidden: Count = Field(32, le=1024)
     steps: Count = 30
     batch_size: Count = Field(64, le=8192)

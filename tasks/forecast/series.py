@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ...proto.errors import BractError
-from ..table import is_missing, is_number, read_numbers, read_table
+from ..table import first_line, is_missing, is_number, read_numbers, read_table
 from ..times import is_clock, is_date, read_times
 from .options import ForecastOptions
 
@@ -33,8 +33,8 @@ def read_series(path: Path, options: ForecastOptions) -> "pd.Series[float]":
 
 def _data_rows(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     """The rows from the first dated one to the last, under the names in the header."""
-    sample = cells.iloc[:_SAMPLE]
-    dated = is_date(cells[max(cells, key=lambda column: int(is_date(sample[column]).sum()))])
+    columns = [column for _, column in cells.items()]
+    dated = is_date(max(columns, key=lambda column: int(is_date(column.iloc[:_SAMPLE]).sum())))
     # A title such as "Exported, 2024-01-31" can hold a date too, but starts no run of them.
     starts = dated & dated.shift(-1, fill_value=False)
     if not starts.any():
@@ -42,28 +42,21 @@ def _data_rows(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
             f"{path} has no column of times, or fewer than two rows.",
             "Give a CSV file with times such as 2024-03-31 14:00 in one column and values in another.",
         )
-    above, rows = cells.loc[: int(starts.idxmax()) - 1], cells.loc[starts.idxmax() : dated[dated].index[-1]]
-    used = [column for column in rows if (rows[column] != "").any()]
+    above, rows = cells.loc[: first_line(starts) - 1], cells.loc[first_line(starts) : dated[dated].index[-1]]
+    used = [column for column in rows.columns if (rows[column] != "").any()]
     filled = (above[used] != "").sum(axis=1)
-    header = above.loc[filled.iloc[::-1].idxmax(), used].tolist() if len(above) else [""] * len(used)
+    header = above[used].iloc[-1 - int(filled[::-1].argmax())].tolist() if len(above) else [""] * len(used)
     rows = rows[used][(rows[used] != header).any(axis=1)]  # joined exports repeat their header
     for column, name in zip(used[1:], header[1:], strict=True):
         # An unquoted decimal comma spills into a cell that has no name.
-        if (
-            len(above)
-            and not name
-            and column == cells.columns[-1]
-            and rows[column].str.fullmatch(r"[\d.]*").all()
-        ):
-            line = (rows[column] != "").idxmax()
+        if len(above) and not name and column == cells.columns[-1] and rows[column].str.fullmatch(r"[\d.]*").all():
+            line = first_line(rows[column] != "")
             raise BractError(
                 f"{path}, line {line}: more cells than the header has names.",
                 "Quote numbers that hold the separator, or name the last column.",
             )
     names = [name or f"column {number}" for number, name in enumerate(header, 1)]
-    return rows.set_axis(
-        [f"{name} ({i + 1})" if name in names[:i] else name for i, name in enumerate(names)], axis=1
-    )
+    return rows.set_axis([f"{name} ({i + 1})" if name in names[:i] else name for i, name in enumerate(names)], axis=1)
 
 
 def _mostly(test: "Callable[[pd.Series[str]], pd.Series[bool]]") -> "Callable[[pd.Series[str]], bool]":
@@ -90,9 +83,7 @@ def _column(
         for name in sorted(rows.columns, key=lambda name: name != chosen):
             if name.casefold() == chosen.strip().casefold():
                 return name
-        raise BractError(
-            f"{path} has no column {chosen!r}.", f"Set task.{option} to one of its columns: {listed}."
-        )
+        raise BractError(f"{path} has no column {chosen!r}.", f"Set task.{option} to one of its columns: {listed}.")
     found = [name for name in rows.columns if fits(rows[name])]
     if not found:
         raise BractError(
@@ -109,18 +100,16 @@ def _column(
 
 def _check_spacing(path: Path, times: "pd.Series[pd.Timestamp]", options: ForecastOptions) -> None:
     if len(times) < 2:
-        raise BractError(
-            f"{path} has too little data: fewer than two values.", "Give it several weeks of readings."
-        )
+        raise BractError(f"{path} has too little data: fewer than two values.", "Give it several weeks of readings.")
     # The end of summer time repeats one hour a year; much more than that is several series in one file.
     if (repeated := times.duplicated()).mean() > 0.02:
-        line = repeated.idxmax()
+        line = first_line(repeated)
         raise BractError(
             f"{path}, line {line}: {times[line]} comes again with another value, as do many other times.",
             "Keep one meter's readings in a file, each with its time of day.",
         )
     first, last = times.min(), times.max()
-    if (last - first) / options.resample > MAX_STEPS:
+    if (last - first).total_seconds() > MAX_STEPS * options.resample.total_seconds():
         raise BractError(
             f"{path} runs from {first} to {last}, which is over {MAX_STEPS:,} steps.",
             "Correct any stray date, or set a longer task.resample.",
@@ -129,9 +118,7 @@ def _check_spacing(path: Path, times: "pd.Series[pd.Timestamp]", options: Foreca
     if spacing > 1.1 * options.resample:
         minutes = round(spacing / pd.Timedelta(minutes=1))
         unit = next(
-            f"{minutes // size}{name}"
-            for size, name in ((1440, "d"), (60, "h"), (1, "min"))
-            if minutes % size == 0
+            f"{minutes // size}{name}" for size, name in ((1440, "d"), (60, "h"), (1, "min")) if minutes % size == 0
         )
         raise BractError(
             f"{path} has a value every {unit}, less often than task.resample asks for.",

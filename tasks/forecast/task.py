@@ -43,10 +43,7 @@ class Forecast(Task[Windows]):
         sizes = {name: parameter.numel() for name, parameter in model.named_parameters()}
         recurrent = sum(size for name, size in sizes.items() if name.startswith("layers."))
         # Adam moves a recurrent weight about four times as far as SGD moves an output weight.
-        return {
-            name: recurrent**-0.5 / 4 if name.startswith("layers.") else size**-0.5
-            for name, size in sizes.items()
-        }
+        return {name: recurrent**-0.5 / 4 if name.startswith("layers.") else size**-0.5 for name, size in sizes.items()}
 
     def train(self, model: nn.Module, data: Windows, *, progress: float, typical_size: float) -> None:
         assert isinstance(model, Forecaster)
@@ -92,7 +89,7 @@ class Forecast(Task[Windows]):
         ahead = np.arange(data.horizon)
         day, week = self.options.day, 7 * self.options.day
         sums = np.zeros(6)
-        for origins in data.test.split(_BATCH):
+        for origins in torch.split(data.test, _BATCH):
             steps = origins.cpu().numpy()[:, None] + ahead
             actual = values[steps]
             forecast = _in_own_units(model, data, origins)
@@ -144,7 +141,7 @@ def _predict(model: nn.Module, data: Windows, origins: Tensor) -> Tensor:
 
 
 def _in_own_units(model: nn.Module, data: Windows, origins: Tensor) -> np.typing.NDArray[np.float64]:
-    return _predict(model, data, origins).double().cpu().numpy() * data.unit + data.offset
+    return (_predict(model, data, origins).double() * data.unit + data.offset).cpu().numpy()
 
 
 def _naive_mae(data: Windows, period: int) -> float:

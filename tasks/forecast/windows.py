@@ -103,8 +103,9 @@ def cut(path: Path, series: "pd.Series[float]", options: ForecastOptions, device
         return torch.tensor(((values - offset) / unit).to_numpy(), dtype=torch.float32, device=device)
 
     calendar = torch.tensor(_calendar(pd.DatetimeIndex(series.index)), dtype=torch.float32, device=device)
+    train, validation, test = parts.values()
     return Windows(
-        series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, *parts.values()
+        series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, train, validation, test
     )
 
 

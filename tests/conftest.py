@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bract.simulation import simulate
+from support import Federation, small_config
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A small encrypted run, as `simulate` leaves it."""
+    folder = tmp_path_factory.mktemp("finished")
+    return simulate(small_config(folder), out=folder / "run", quiet=True)
+
+
+@pytest.fixture(scope="session")
+def tapped(tmp_path_factory):
+    """The same run with every party's folder kept, and all that the server and the ledger received."""
+    with Federation(tmp_path_factory.mktemp("tapped")) as federation:
+        federation.start_all()
+        federation.finish()
+    return federation

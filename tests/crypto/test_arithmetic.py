@@ -1,0 +1,154 @@
+import os
+
+import numpy as np
+import pytest
+import tenseal.sealapi as api
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bract.crypto import gram, seal
+from bract.crypto.cipher import BUCKETS
+from bract.crypto.ckks import CkksCalculator, CkksKey, generate_keys
+from bract.crypto.fixed import CHUNK, NORM, TOTAL_WEIGHT, from_chunks, length, quantise
+from bract.crypto.plain import PlainCalculator, PlainKey
+from bract.proto.errors import Refused
+
+SECRET, EVALUATION = generate_keys()
+CKKS, PLAIN = (CkksKey(SECRET), CkksCalculator(EVALUATION)), (PlainKey(), PlainCalculator())
+both_ways = pytest.mark.parametrize("way", [CKKS, PLAIN], ids=["ckks", "none"])
+SHAPES = {
+    "noise": lambda rng, n: rng.normal(size=n),
+    "constant": lambda rng, n: np.ones(n),
+    "spike": lambda rng, n: np.eye(1, n, rng.integers(n))[0] * n,
+    "zero": lambda rng, n: np.zeros(n),
+    "rank one": lambda rng, n: np.outer(rng.normal(size=n // 1024 + 1), rng.normal(size=1024) ** 5).ravel()[:n],
+}
+
+
+@st.composite
+def updates(draw, sizes):
+    rng, size = np.random.default_rng(draw(st.integers(0, 99))), draw(st.sampled_from(sizes))
+    shapes = draw(st.lists(st.sampled_from(sorted(SHAPES)), min_size=1, max_size=4))
+    return [quantise(SHAPES[shape](rng, size), 0.5)[0] for shape in shapes]
+
+
+def receive(way, vectors, seed=b"seed"):
+    key, calculator = way
+    return [calculator.receive(key.encrypt(vector), len(vector), seed) for vector in vectors]
+
+
+def products(way, vectors):
+    count = len(vectors)
+    return way[0].open_numbers(way[1].products(receive(way, vectors)), count * (count + 1) // 2)
+
+
+@both_ways
+@given(updates([1, CHUNK - 1, CHUNK, CHUNK + 1, 20_000]), st.data())
+def test_the_opened_sum_is_exactly_the_integer_sum(way, vectors, data):
+    weights = [data.draw(st.integers(1, TOTAL_WEIGHT // len(vectors))) for _ in vectors]
+    total = way[0].open_sum(way[1].weighted_sum(receive(way, vectors, None), weights), len(vectors[0]))
+    expected = sum(weight * vector.astype(np.int64) for weight, vector in zip(weights, vectors, strict=True))
+    assert np.array_equal(total[: len(expected)], expected)
+    assert not total[len(expected) :].any()
+
+
+def test_the_worst_update_within_the_bound_does_not_wrap_the_sum():
+    # Equal real parts put the whole norm in one coefficient of the polynomial.
+    worst = from_chunks(np.tile([NORM / 64, 0.0], (1, CHUNK // 2)))
+    assert length(worst) == NORM
+    total = CKKS[0].open_sum(CKKS[1].weighted_sum(receive(CKKS, [worst]), [TOTAL_WEIGHT + 250]), CHUNK)
+    assert np.array_equal(total, worst * (TOTAL_WEIGHT + 250))
+
+
+@settings(max_examples=15)
+@given(updates([3, CHUNK + 1, BUCKETS * CHUNK]))
+def test_a_small_models_inner_products_are_exact_but_for_noise(vectors):
+    expected = [a @ b for i, a in enumerate(vectors) for b in vectors[i:]]
+    assert products(CKKS, vectors) == pytest.approx(expected, abs=NORM**2 * 2**-28)
+
+
+@settings(max_examples=10)
+@given(updates([BUCKETS * CHUNK + 1, 300_000]))
+def test_a_sketch_is_close_and_the_same_encrypted_as_plain(vectors):
+    plain = products(PLAIN, vectors)
+    assert plain == pytest.approx([a @ b for i, a in enumerate(vectors) for b in vectors[i:]], abs=0.04 * NORM**2)
+    assert products(CKKS, vectors) == pytest.approx(plain, abs=NORM**2 * 2**-28)
+
+
+def test_the_products_ciphertext_holds_the_products_and_nothing_else():
+    vectors = [quantise(np.random.default_rng(seed).normal(size=CHUNK) + 1, 1)[0] for seed in range(3)]
+    every_coefficient = CKKS[0].open_numbers(CKKS[1].products(receive(CKKS, vectors)), CHUNK)
+    assert np.count_nonzero(abs(every_coefficient) > 1) == 6
+
+
+def test_one_ciphertext_sent_many_times_breaks_nothing():
+    chunk = CKKS[0].encrypt(np.ones(CHUNK))
+    received = [CKKS[1].receive(chunk * 16, 16 * CHUNK, bytes([seed])) for seed in (1, 1, 2)]
+    first, second = CKKS[0].open_numbers(CKKS[1].products(received), 6)[:2]
+    assert first == pytest.approx(second, abs=100)
+    assert CKKS[0].oversized(CKKS[1].probe([chunk * 16], 16 * CHUNK, b"s"), 1) == [False]
+
+
+@both_ways
+def test_a_probe_names_the_updates_far_over_the_bound(way):
+    base = quantise(np.random.default_rng(0).normal(size=3 * CHUNK), 1)[0]
+    payloads = [way[0].encrypt(base * factor) for factor in (1, 4, 0, 2000)]
+    assert way[0].oversized(way[1].probe(payloads, len(base), b"seed"), 4) == [False, True, False, True]
+
+
+def test_encryption_is_random_and_another_key_reads_nothing():
+    vector = np.arange(CHUNK, dtype=float)
+    assert CKKS[0].encrypt(vector) != CKKS[0].encrypt(vector)
+    total = CKKS[1].weighted_sum(receive(CKKS, [vector]), [1])
+    assert abs(np.corrcoef(CkksKey(generate_keys()[0]).open_sum(total, CHUNK), vector)[0, 1]) < 0.1
+
+
+def test_the_servers_keys_are_no_secret_key():
+    for part in seal.split(EVALUATION, 2):
+        with pytest.raises(Refused):
+            CkksKey(bytes(part))
+
+
+GOOD = CKKS[0].encrypt(np.zeros(2 * CHUNK))
+
+
+@given(st.integers(0, 200) | st.integers(0, len(GOOD) - 1), st.binary(min_size=1, max_size=8), st.booleans())
+def test_damaged_bytes_are_refused_or_still_a_ciphertext(place, noise, cut):
+    damaged = GOOD[:place] if cut else GOOD[:place] + noise + GOOD[place + len(noise) :]
+    try:
+        received = CKKS[1].receive(damaged, 2 * CHUNK, b"seed")
+    except Refused:
+        return
+    assert not cut
+    assert len(CKKS[0].open_sum(CKKS[1].weighted_sum([received], [1]), 2 * CHUNK)) == 2 * CHUNK
+
+
+def test_a_ciphertext_of_another_scale_level_or_count_is_refused():
+    encryptor = api.Encryptor(seal.context(), seal.load(api.SecretKey(), SECRET))
+    plains = [seal.encode(1.0, 2.0**30), seal.encode(1.0, seal.SCALE, seal.context().last_parms_id())]
+    for payload in (*(seal.save(encryptor.encrypt_symmetric(plain)) for plain in plains), GOOD, b""):
+        with pytest.raises(Refused):
+            CKKS[1].receive(payload, CHUNK, None)
+
+
+def test_ciphertexts_travel_without_memfd(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert CKKS[0].open_sum(CKKS[1].weighted_sum(receive(CKKS, [np.array([5.0])]), [3]), 1)[0] == 15
+
+
+@given(st.floats(1e-9, 1e9), st.floats(0, 100), st.integers(0, 9))
+def test_quantising_clips_to_the_bound_and_keeps_what_it_rounds_off(bound, ratio, seed):
+    direction = np.random.default_rng(seed).normal(size=1000)
+    direction /= length(direction)
+    steps, residue = quantise(direction * bound * ratio, bound)
+    assert np.array_equal(steps, np.rint(steps))
+    assert abs(residue).max() <= 0.5001 * bound / NORM
+    assert steps * bound / NORM + residue == pytest.approx(direction * bound * min(ratio, 1), abs=bound * 1e-12)
+
+
+def test_disclosure_removes_noise_hides_the_oversized_and_refuses_the_impossible():
+    true = np.array([0.25, 0.125, 0.5]) * NORM**2
+    assert gram.disclose(true + 1000, 2, 10) == gram.disclose(true - 1000, 2, 10) == [2**18, 2**17, 2**19]
+    hidden = gram.matrix(gram.disclose(np.array([0.25, 0.3, 7.7]) * NORM**2, 2, 10), 2)
+    assert (hidden.tolist(), gram.within_bound(hidden)) == ([[0.25, 0], [0, 2]], [True, False])
+    assert gram.disclose(np.array([0.25, 0.9, 0.5]) * NORM**2, 2, 10) == []

@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bract.proto.errors import BractError
+from bract.tasks.forecast.options import ForecastOptions
+from bract.tasks.forecast.series import read_series
+from support import shared
+
+TIMES = pd.date_range("2024-01-30", periods=24 * 16, freq="h")
+VALUES = np.round(np.random.default_rng(0).normal(size=len(TIMES)) * 3000, 2)
+
+
+def read(folder, text, **options):
+    (folder / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode(errors="replace"))
+    return read_series(folder / "a.csv", ForecastOptions(**options))
+
+
+def lines(form="{t:%Y-%m-%d %H:%M},{v}", count=None):
+    return [form.format(t=time, v=value, i=i) for i, (time, value) in enumerate(zip(TIMES, VALUES, strict=True))][
+        :count
+    ]
+
+
+@given(
+    separator=st.sampled_from(",;\t|"),
+    date=st.sampled_from(
+        [
+            *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M", "%d/%m/%Y %H:%M"),
+            *("%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M", "%d.%m.%y %H:%M", "%m/%d/%y %H:%M", "%B %d, %Y %H:%M"),
+        ]
+    ),
+    marks=st.sampled_from([".", ",", ".,", ",.", ", "]),
+    title=st.sampled_from([[], ["Load export"], ["Meter{0}7", "Exported{0}2024-05-01", ""]]),
+    gaps=st.sampled_from([[], [""], ["{0}"]]),
+    newline=st.sampled_from(["\n", "\r\n"]),
+    backwards=st.booleans(),
+    swapped=st.booleans(),
+)
+def test_however_a_file_is_saved_it_gives_the_same_series(
+    tmp_path, separator, date, marks, title, gaps, newline, backwards, swapped
+):
+    def row(*cells):
+        return separator.join(f'"{cell}"' if separator in cell else cell for cell in cells[:: -1 if swapped else 1])
+
+    spelling = str.maketrans({".": marks[0], ",": marks[1:]})
+    rows = [row(f"{t:{date}}", f"{v:,.2f}".translate(spelling)) for t, v in zip(TIMES, VALUES, strict=True)]
+    rows = rows[:: -1 if backwards else 1]
+    text = newline.join([*title, row("TIME", "Load"), *rows[:9], *gaps, *rows[9:], *gaps]).format(separator)
+    series = read(tmp_path, "\ufeff" + text)
+    assert list(series.index) == list(TIMES)
+    assert list(series) == list(VALUES)
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "options"),
+    [
+        (",time,load", "{i},{t},{v}", {}),
+        ("meter,time,load,unit", "A7,{t},{v},kW", {}),
+        ("date,hour,load", "{t:%d/%m/%Y},{t:%H:%M},{v}", {}),
+        ("from,to,Temp,LOAD", "{t},{t},3.5,{v}", {"time": "From", "value": "load"}),
+        ("time,load", "{t.value},{v}", {}),
+        ("", "{t},{v}", {}),
+    ],
+)
+def test_the_two_columns_are_found_among_others(tmp_path, header, form, options):
+    rows = [row.replace("000000000,", ",") for row in lines(form)]
+    series = read(tmp_path, "\n".join([header, *rows]), **options)
+    assert (list(series.index), list(series)) == (list(TIMES), list(VALUES))
+
+
+def test_resampling_averages_and_leaves_gaps_empty(tmp_path):
+    rows = lines()
+    rows[4:8] = [f"{time:%Y-%m-%d %H:%M},N/A" for time in TIMES[4:8]]
+    series = read(tmp_path, "\n".join(["time,load", *rows]), resample="4h")
+    expected = VALUES.reshape(-1, 4).mean(axis=1)
+    expected[1] = np.nan
+    np.testing.assert_allclose(series, expected)
+
+
+def test_offsets_are_honoured_across_a_clock_change(tmp_path):
+    times = pd.date_range("2024-10-26", periods=60, freq="h", tz="Europe/Berlin")
+    series = read(tmp_path, "\n".join(["time,load", *(f"{time},{i * 2}" for i, time in enumerate(times))]))
+    assert list(series) == list(range(0, 120, 2))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ([], {}, "is empty"),
+        (["time,load"], {}, "no column of times"),
+        (["a,b", "1,2", "3,4"], {}, "no column of times"),
+        (["time", *lines("{t}")], {}, "has no value column"),
+        (["time,load", *lines()], {"value": "power"}, "no column 'power'.*'load'"),
+        (["time,a,b", *lines("{t},{v},{v}")], {}, "several columns that could be the value: 'a', 'b'.*task.value"),
+        (["time,load", *lines(count=9), "2024-03-01 00:00,12 kW"], {}, "line 11: '12 kW' .* not a number"),
+        (["time,load", *lines(count=9), "2024-03-01 00:00,inf"], {}, "line 11: 'inf'"),
+        (["time,load", *lines(count=9), "2024-13-45 00:00,1"], {}, "line 11: cannot read the time"),
+        (["time,load", *lines("{t:%d/%m/%Y %H:%M},{v}")[48:200]], {}, "could come first.*task.day_first"),
+        (["time;load", *lines("{t};1.234")], {}, "line 2: .*decimals or thousands.*task.decimal"),
+        (["time,load", *(row.replace(".", ",") for row in lines())], {}, "line 2: more cells than the header"),
+        (["time,load", *lines(), *lines("{t:%Y-%m-%d %H:%M},1")], {}, "comes again with another value"),
+        (["time,load", *lines()[::4]], {}, 'every 4h.*task.resample = "4h"'),
+        (["time,load", *lines(), "1700-01-01 00:00,1"], {"resample": "15min"}, "stray date"),
+    ],
+)
+def test_a_bad_or_ambiguous_file_names_its_cause(tmp_path, rows, options, message):
+    with pytest.raises(BractError, match=message):
+        read(tmp_path, "\n".join(rows), **options)
+
+
+def test_an_option_settles_each_ambiguity(tmp_path):
+    text = "\n".join(["time;load", *lines("{t:%d/%m/%Y %H:%M};1.234")[48:200]]).encode("utf-16")
+    with pytest.raises(BractError, match=r"not utf-8 text.*task\.encoding"):
+        read(tmp_path, text)
+    series = read(tmp_path, text, day_first=True, decimal=",", encoding="utf-16")
+    assert (series.index[-1], series.iloc[0]) == (TIMES[199], 1234)
+
+
+@given(st.lists(st.sampled_from([*lines(count=3), "\n", "\n", ",", ";", '"', "time", "1", "\0"]) | st.text(max_size=3)))
+def test_any_text_is_read_or_explained(tmp_path, pieces):
+    try:
+        assert read(tmp_path, "".join(pieces)).count()
+    except BractError as error:
+        assert error.remedy
+
+
+def test_real_exports_read_as_their_sources_say():
+    options = {"time": "Datum von", "value": "Netzlast [MWh] Originalauflösungen", "resample": "15min"}
+    grid = read_series(shared("messy/smard_load.csv"), ForecastOptions(**options))
+    assert (grid.count(), grid.sum()) == (476, pytest.approx(6123615.5))
+    air = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="T"))
+    assert (str(air.index[0]), len(air), air.sum()) == ("2005-03-18 23:00:00", 400, pytest.approx(6784.9))
