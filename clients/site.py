@@ -138,8 +138,8 @@ class Site:
         decrypted = self._keys.key.open_numbers(payload, len(sites) * (len(sites) + 1) // 2)
         products = gram.disclose(decrypted, len(sites), parameters)
         if products and self._name in sites:
-            shown = gram.matrix(products, len(sites)).diagonal()[sites.index(self._name)]
-            if abs(shown - float(self._memory["update"]["square"])) > gram.tolerance(parameters):
+            own, square = np.eye(len(sites))[sites.index(self._name)], float(self._memory["update"]["square"])
+            if not gram.bears_out(gram.matrix(products, len(sites)), own, square, parameters):
                 products = []
         self._ledger.append(Answer(round=round.number, products=Answer.digest(products)))
         return [steps.numbers_payload(products)]
@@ -151,7 +151,8 @@ class Site:
         if self._name in round.all(Vote):
             return []
         self._require_model(opening.model)
-        mean = self._keys.key.open_sum(payload, opening.parameters) / (sum(weighing.weights.values()) * NORM)
+        mean = self._keys.key.open_sum(payload, opening.parameters)
+        mean /= sum(weighing.weights.values()) * NORM
         outcome = round.get(Outcome)
         model = None
         if _has_implied_norm(round, mean) or (outcome and outcome.verdict == "accepted"):
@@ -258,8 +259,8 @@ def _require_hash(payload: bytes, recorded: str | None) -> None:
 def _has_implied_norm(round: Round, mean: Floats) -> bool:
     """Whether the weighted mean, with the bound as 1, is as long as the bound and the inner products imply."""
     weighing, sites = round[Weighing], round[Intake].sites
-    square, tolerance = length(mean) ** 2, gram.tolerance(round[Opening].parameters)
+    square, parameters = length(mean) ** 2, round[Opening].parameters
     if not weighing.products:
-        return square <= 1 + tolerance
+        return square <= 1 + gram.tolerance(parameters)
     shares = np.array([weighing.shares.get(site, 0) for site in sites])
-    return bool(abs(square - shares @ gram.matrix(weighing.products, len(sites)) @ shares) <= tolerance)
+    return gram.bears_out(gram.matrix(weighing.products, len(sites)), shares, square, parameters)

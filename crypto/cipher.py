@@ -1,5 +1,6 @@
 """What a site and the server do with updates, whichever way they are encrypted."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from .fixed import CHUNK, NORM, Floats, chunk_count, from_chunks, signs, stream,
 
 Chunk = TypeVar("Chunk")
 
-BUCKETS = 8
+BUCKETS = 4
 """A sketch's size in chunks. A model of no more chunks than this has exact inner products."""
 PROJECTIONS = 32
 
@@ -21,12 +22,19 @@ def pairs(count: int) -> list[tuple[int, int]]:
     return [(i, j) for i in range(count) for j in range(i, count)]
 
 
+def _joined(pieces: Iterable[bytes]) -> bytes:
+    """Unlike `join`, it holds one piece at a time; fresh memory is a tenth of a round's cost."""
+    whole = io.BytesIO()
+    whole.writelines(pieces)
+    return whole.getvalue()
+
+
 class SiteKey(ABC):
     """The sites' side: it encrypts and decrypts."""
 
     def encrypt(self, steps: Floats) -> bytes:
         """The payload of an update in whole steps."""
-        return self._encrypt(to_chunks(steps))
+        return _joined(map(self._encrypt, to_chunks(steps)))
 
     def open_sum(self, payload: bytes, parameters: int) -> Floats:
         """A weighted sum in whole steps, padded to whole chunks. Raises `Refused` if it is malformed."""
@@ -42,7 +50,7 @@ class SiteKey(ABC):
         """Inner products, noise and all. They can reveal the key: round them before they leave the site."""
 
     @abstractmethod
-    def _encrypt(self, chunks: Floats) -> bytes: ...
+    def _encrypt(self, chunk: Floats) -> bytes: ...
 
     @abstractmethod
     def _open_sum(self, payload: bytes, count: int) -> Floats: ...
@@ -74,6 +82,11 @@ class Calculator(ABC, Generic[Chunk]):
                 sketch[bucket] = self._add(sketch.get(bucket), chunk, flips[index] > 0)
         return Received(chunks, list(sketch.values()))
 
+    def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> bytes:
+        """The sum under positive integer weights."""
+        columns = zip(*(update.chunks for update in updates), strict=True)
+        return _joined(self._combine(column, weights) for column in columns)
+
     def probe(self, payloads: Iterable[bytes], parameters: int, seed: bytes) -> bytes:
         """Random projections of each whole update. Being linear, they show what a squared norm wraps around."""
         count = chunk_count(parameters)
@@ -93,8 +106,7 @@ class Calculator(ABC, Generic[Chunk]):
         """The inner products of the updates' sketches, in the order of `pairs`."""
 
     @abstractmethod
-    def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> bytes:
-        """The sum under positive integer weights."""
+    def _combine(self, chunks: Sequence[Chunk], weights: Sequence[int]) -> bytes: ...
 
     @abstractmethod
     def _load(self, payload: bytes, count: int) -> Iterator[Chunk]: ...

@@ -1,6 +1,7 @@
 """Updates under CKKS. The sites share the secret key; the server holds evaluation keys only."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tenseal.sealapi as api
@@ -37,10 +38,9 @@ class CkksKey(SiteKey):
             [packing.unpack(self._slots(each), batch) for each, batch in zip(packed, batches, strict=True)]
         )
 
-    def _encrypt(self, chunks: Floats) -> bytes:
-        # Symmetric encryption lets SEAL send a seed in place of half of each ciphertext.
-        plains = (seal.encode(slots.tolist(), SCALE) for slots in chunks.view(np.complex128))
-        return b"".join(seal.save(self._encryptor.encrypt_symmetric(plain)) for plain in plains)
+    def _encrypt(self, chunk: Floats) -> bytes:
+        # Symmetric encryption lets SEAL send a seed in place of half the ciphertext.
+        return seal.save(self._encryptor.encrypt_symmetric(seal.encode(chunk.view(np.complex128).tolist(), SCALE)))
 
     def _open_sum(self, payload: bytes, count: int) -> Floats:
         chunks = np.empty((count, CHUNK))
@@ -71,23 +71,22 @@ class CkksCalculator(Calculator[Ciphertext]):
 
         def product(index: int) -> Ciphertext:
             i, j = order[index]
-            total, *rest = (evaluator.new("multiply", *two) for two in zip(updates[i].sketch, mirrors[j], strict=True))
-            for term in rest:
-                evaluator.add_inplace(total, term)
+            total = self._dot("multiply", updates[i].sketch, mirrors[j])
             evaluator.relinearize_inplace(total, self._relin)
             return total
 
         return b"".join(map(seal.save, packing.pack(evaluator, self._galois, len(order), product)))
 
-    def weighted_sum(self, updates: Sequence[Received[Ciphertext]], weights: Sequence[int]) -> bytes:
-        factors = [seal.encode(float(weight), 1.0, seal.context().last_parms_id()) for weight in weights]
-        pieces = []
-        for column in zip(*(update.chunks for update in updates), strict=True):
-            total, *rest = (self._evaluator.new("multiply_plain", *two) for two in zip(column, factors, strict=True))
-            for term in rest:
-                self._evaluator.add_inplace(total, term)
-            pieces.append(seal.save(total))
-        return b"".join(pieces)
+    def _combine(self, chunks: Sequence[Ciphertext], weights: Sequence[int]) -> bytes:
+        level = seal.context().last_parms_id()
+        factors = [seal.encode(float(weight), 1.0, level) for weight in weights]
+        return seal.save(self._dot("multiply_plain", chunks, factors))
+
+    def _dot(self, multiply: str, left: Sequence[Ciphertext], right: Sequence[Any]) -> Ciphertext:
+        total, *rest = (self._evaluator.new(multiply, *two) for two in zip(left, right, strict=True))
+        for term in rest:
+            self._evaluator.add_inplace(total, term)
+        return total
 
     def _load(self, payload: bytes, count: int) -> Iterator[Ciphertext]:
         return seal.ciphertexts(payload, count, level=seal.context().first_parms_id(), scale=SCALE)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -18,8 +19,8 @@ CHUNK = 8192
 
 
 def length(vector: Floats) -> float:
-    """The Euclidean norm, to the same bits whatever the machine's BLAS and thread count."""
-    return math.sqrt(float(np.square(vector).sum()))
+    """The Euclidean norm, without BLAS, whose last bits depend on its thread count."""
+    return math.sqrt(float(np.einsum("i,i", vector, vector)))
 
 
 def quantise(update: Floats, bound: float) -> tuple[Floats, Floats]:
@@ -27,7 +28,9 @@ def quantise(update: Floats, bound: float) -> tuple[Floats, Floats]:
     step = bound / NORM
     exact = update * (min(1.0, bound / (length(update) or bound)) / step)
     steps = np.rint(exact)
-    return steps, (exact - steps) * step
+    exact -= steps
+    exact *= step
+    return steps, exact
 
 
 def chunk_count(parameters: int) -> int:
@@ -43,22 +46,19 @@ def signs(seed: bytes, count: int) -> NDArray[np.int8]:
     return np.unpackbits(stream(seed, -(-count // 8)))[:count].view(np.int8) * np.int8(2) - np.int8(1)
 
 
-def to_chunks(steps: Floats) -> Floats:
-    """One row a ciphertext, with signs flipped and rows turned by a fixed public pattern.
+def to_chunks(steps: Floats) -> Iterator[Floats]:
+    """One chunk a ciphertext, each with its signs flipped and its values turned by a fixed public pattern.
 
     Neighbouring rows of a weight matrix resemble each other, and a sketch that added them as they
     are would be far off. The pattern hides nothing and changes no inner product.
     """
-    flips, turns = _pattern(chunk_count(len(steps)))
-    chunks = np.zeros(flips.shape)
-    chunks.reshape(-1)[: len(steps)] = steps
-    for chunk, flip, turn in zip(chunks, flips, turns, strict=True):
-        chunk[:] = np.roll(chunk * flip, turn)
-    return chunks
+    for index, (flip, turn) in enumerate(zip(*_pattern(chunk_count(len(steps))), strict=True)):
+        chunk = steps[index * CHUNK :][:CHUNK]
+        yield np.roll((chunk if len(chunk) == CHUNK else np.pad(chunk, (0, CHUNK - len(chunk)))) * flip, turn)
 
 
 def from_chunks(chunks: Floats) -> Floats:
-    """Undo `to_chunks`, in place. The padding stays, because a cheat can put values there too."""
+    """Undo `to_chunks` on a row a chunk, in place. The padding stays, because a cheat can put values there too."""
     for chunk, flip, turn in zip(chunks, *_pattern(len(chunks)), strict=True):
         chunk[:] = np.roll(chunk, -turn) * flip
     return chunks.reshape(-1)

@@ -16,7 +16,7 @@ _OVERSIZED = 2.0
 
 
 def tolerance(parameters: int) -> float:
-    """How far an honest product may be from the true one. A sketch's standard error is 0.0055."""
+    """How far an honest product may be off, as a share of the norms. A sketch's standard error is 0.008."""
     return 0.1 if chunk_count(parameters) > BUCKETS else 0.001
 
 
@@ -32,6 +32,12 @@ def disclose(decrypted: Floats, count: int, parameters: int) -> list[int]:
     if np.linalg.eigvalsh(gram.clip(-4, 4))[0] < -1 / _GRID:
         return []
     return [round(value * _GRID) for value in gram[np.triu_indices(count)].tolist()]
+
+
+def bears_out(gram: Floats, shares: Floats, square: float, parameters: int) -> bool:
+    """Whether a weighted mean's squared norm is the one that the inner products imply."""
+    longest = float(shares @ np.sqrt(gram.diagonal().clip(0)))
+    return bool(abs(square - shares @ gram @ shares) <= tolerance(parameters) * longest**2 + 2 / _GRID)
 
 
 def matrix(disclosed: Sequence[int], count: int) -> Floats:

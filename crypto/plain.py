@@ -23,8 +23,8 @@ class PlainKey(SiteKey):
     def open_numbers(self, payload: bytes, count: int) -> Floats:
         return _read(payload, "<f8", count)
 
-    def _encrypt(self, chunks: Floats) -> bytes:
-        return _write(chunks)
+    def _encrypt(self, chunk: Floats) -> bytes:
+        return _write(chunk)
 
     def _open_sum(self, payload: bytes, count: int) -> Floats:
         return _read(payload, "<i4", count * CHUNK).reshape(count, CHUNK)
@@ -35,9 +35,8 @@ class PlainCalculator(Calculator[Floats]):
         sketches = np.stack([np.concatenate(update.sketch) for update in updates])
         return bytes((sketches @ sketches.T)[np.triu_indices(len(updates))].astype("<f8"))
 
-    def weighted_sum(self, updates: Sequence[Received[Floats]], weights: Sequence[int]) -> bytes:
-        columns = zip(*(update.chunks for update in updates), strict=True)
-        return b"".join(_write(np.dot(weights, column)) for column in columns)
+    def _combine(self, chunks: Sequence[Floats], weights: Sequence[int]) -> bytes:
+        return _write(np.dot(weights, chunks))
 
     def _load(self, payload: bytes, count: int) -> Iterator[Floats]:
         return iter(_read(payload, "<i4", count * CHUNK).reshape(count, CHUNK))

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -16,11 +17,11 @@ Ciphertext = Any
 
 DEGREE = CHUNK
 """The ring's degree. Each of its 4,096 complex slots holds two values."""
-PRIME_BITS = [48, 48, 60]
+PRIME_BITS = [49, 49, 60]
 """Two primes for data and one for key switching.
 
 A sum fits the first prime alone (its coefficients stay under 2**46), and an inner product both (2**88).
-SEAL always compresses, and its zstd is three times slower on primes shorter than 48 bits.
+SEAL always compresses, and its zstd is two to three times slower on shorter primes.
 """
 SCALE = 2.0**22
 """A sum's noise has a deviation of at most 0.05 steps at this scale, so rounding removes it."""
@@ -74,29 +75,44 @@ class Evaluator:
         return result
 
 
-def _through_file(data: bytes | memoryview, use: Callable[[str], None], *, read: bool) -> bytes:
-    """SEAL's binding saves to and loads from paths only. On Linux the file lives in memory."""
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("seal"), "r+b") as memory:
-            memory.write(data)
-            memory.flush()
-            use(f"/proc/self/fd/{memory.fileno()}")
-            return memory.read() if read else b""
-    with tempfile.TemporaryDirectory() as private:
-        path = Path(private, "seal")
-        path.write_bytes(data)
-        use(str(path))
-        return path.read_bytes() if read else b""
+class _Scratch:
+    """SEAL's binding saves to and loads from paths only. On Linux this file lives in memory."""
+
+    def __init__(self) -> None:
+        if hasattr(os, "memfd_create"):
+            self.file = os.fdopen(os.memfd_create("seal"), "r+b", buffering=0)
+            self.path = f"/proc/self/fd/{self.file.fileno()}"
+        else:
+            self._private = tempfile.TemporaryDirectory()
+            self.path = str(Path(self._private.name, "seal"))
+            self.file = Path(self.path).open("w+b", buffering=0)  # noqa: SIM115
+
+    def save(self, thing: Any) -> bytes:
+        thing.save(self.path)
+        self.file.seek(0)
+        return self.file.readall()
+
+    def load(self, thing: Any, data: bytes | memoryview) -> None:
+        self.file.seek(0)
+        self.file.write(data)
+        self.file.truncate()
+        thing.load(context(), self.path)
+
+
+@cache
+def _scratch(thread: int, process: int) -> _Scratch:
+    """Reusing the file saves a tenth of a round, but no two threads or forks may share one."""
+    return _Scratch()
 
 
 def save(thing: Any) -> bytes:
-    return _through_file(b"", thing.save, read=True)
+    return _scratch(threading.get_ident(), os.getpid()).save(thing)
 
 
 def load(thing: Any, data: bytes | memoryview) -> Any:
     """Fill the empty SEAL object `thing`. SEAL checks that it fits the parameters."""
     try:
-        _through_file(data, lambda path: thing.load(context(), path), read=False)
+        _scratch(threading.get_ident(), os.getpid()).load(thing, data)
     except (RuntimeError, ValueError, MemoryError, IndexError, OverflowError) as error:
         raise Refused(f"SEAL cannot load it ({error})") from None
     return thing

@@ -10,7 +10,8 @@ from .base import Evidence, State, Strategy, Weights
 _AGREEMENT = (-0.03, -0.10)
 _SIZE = (1.6, 2.2)
 _DOUBTED = 0.02
-"""The least trust that direction alone leaves. An honest site in another season can oppose the rest too."""
+"""The least trust short of none. An honest site whose data is from another season can end up here."""
+_DISTRUSTED_SIZE = 3
 _TINY = 1e-9
 
 
@@ -40,7 +41,8 @@ class PoQ(Strategy):
         usual = products[pairs] / rounds[pairs]
         norms = _norms(usual, evidence.bound)
         agreement = _granted(final_quality((usual / np.outer(norms, norms)).clip(-1, 1), self.indirect), anchor)
-        trust = _ramp(agreement, *_AGREEMENT).clip(_DOUBTED) * _ramp(norms / _typical(norms, anchor), *_SIZE)
+        size = norms / _typical(norms, anchor)
+        trust = (_ramp(agreement, *_AGREEMENT) * _ramp(size, *_SIZE)).clip(_DOUBTED) * (size < _DISTRUSTED_SIZE)
         if len(here) < 3:  # no majority can tell which of two is the odd one
             trust[:] = 1
 

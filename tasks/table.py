@@ -42,10 +42,12 @@ def read_table(path: Path, *, encoding: str) -> Table:
     if not rows:
         raise BractError(f"{path} is empty.", "Give a CSV file with a header and rows of data.")
     # One freak row must not widen every other, or memory would grow with their product.
-    if max(map(len, rows.values())) * len(rows) > 4 * len(text) + 10_000:
+    width = max(map(len, rows.values()))
+    if width * len(rows) > 4 * len(text) + 10_000:
         line = max(rows, key=lambda number: len(rows[number]))
         raise BractError(f"{path}, line {line}: far more cells than in the other rows.", "Correct or remove it.")
-    return Table(path, separator, pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna(""))
+    padded = [row + [""] * (width - len(row)) for row in rows.values()]
+    return Table(path, separator, pd.DataFrame(padded, index=list(rows), dtype=object))
 
 
 def _regular_rows(text: str, separator: str) -> float:

@@ -18,7 +18,8 @@ def read_series(path: Path, options: ForecastOptions) -> "pd.Series[float]":
     """The file's values, averaged over each step of `options.resample`. A step without a value is NaN."""
     table = read_table(path, encoding=options.encoding)
     rows = _data_rows(path, table.cells)
-    time = _column(path, rows, "time", options.time, _mostly(is_date))
+    # "18.00.00" is a time of day, though it has the shape of a date.
+    time = _column(path, rows, "time", options.time, _mostly(lambda cells: is_date(cells) & ~is_clock(cells)))
     value = _column(path, rows.drop(columns=time), "value", options.value, _holds_values)
     stamps = rows[time]
     clocks = [name for name in rows if _mostly(is_clock)(rows[name])]

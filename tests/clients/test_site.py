@@ -101,7 +101,8 @@ def test_a_site_stops_at_weights_that_are_not_the_strategys(round):
 
 
 def test_a_site_discloses_no_products_that_misstate_its_own_norm(round):
-    zero = round.calculator.receive(round.sites[0]._keys.key.encrypt(np.zeros(10)), 10, b"")
+    size = round.records[Opening].parameters
+    zero = round.calculator.receive(round.sites[0]._keys.key.encrypt(np.zeros(size)), size, b"")
     assert [bool(answer) for answer in round.take_in([zero, *round.updates[1:]])] == [False, True, True]
 
 

@@ -133,6 +133,7 @@ def test_a_ciphertext_of_another_scale_level_or_count_is_refused():
 
 def test_ciphertexts_travel_without_memfd(monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.setattr(seal, "_scratch", lambda *_: seal._Scratch())
     assert CKKS[0].open_sum(CKKS[1].weighted_sum(receive(CKKS, [np.array([5.0])]), [3]), 1)[0] == 15
 
 

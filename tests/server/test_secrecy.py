@@ -30,7 +30,7 @@ def update_pieces(federation):
         found += pieces(update.tobytes()) + pieces(update.astype("f4").tobytes())
         for round in (1, 2, 3):
             steps = np.fromfile(federation.root / "taps" / f"{site}.{round}.steps")
-            for order in (steps, to_chunks(steps)):
+            for order in (steps, np.concatenate([*to_chunks(steps)])):
                 found += pieces(order.astype("i4").tobytes()) + pieces(order.tobytes(), 64)
     return found
 

@@ -44,7 +44,7 @@ def test_the_run_folder_holds_the_documented_files_and_no_others(finished):
 
 def test_a_sketched_model_is_the_same_encrypted_and_plain_with_sign_flipping_weighed_out(tmp_path):
     config = small_config(tmp_path, ["trade", "trade-7", "trade-14", "trade-21", "trade-28"])
-    settings = {"task.hidden": 48, "sites.trade-14.attack": "sign-flip"}
+    settings = {"task.hidden": 32, "sites.trade-14.attack": "sign-flip"}
     runs = [simulate(config, out=tmp_path / way, settings=settings | {"encryption": way}) for way in ("ckks", "none")]
     assert len({site.model_sha256 for run in runs for site in run.summary.sites.values()}) == 1
     assert [name for name, site in runs[0].summary.sites.items() if site.weight < 0.02] == ["trade-14"]

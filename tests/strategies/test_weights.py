@@ -55,7 +55,7 @@ def test_poq_remembers_and_in_time_forgives():
             state, evidence(honest(round) * np.array([1, 1, 1, 1, 4 if round < 3 else 1])[:, None])
         )
         history.append(weights["e"])
-    assert (history[3], history[-1]) == (0, 1)
+    assert (history[2], history[4] < 0.05, history[-1]) == (0, True, 1)
 
 
 def test_a_veto_lowers_each_contributors_quality_by_its_share():

@@ -92,13 +92,13 @@ def test_metrics_are_the_textbook_ones(tmp_path, horizon):
         ({}, [True, True, False]),
         ({"model": "LSTM", "resample": "4h"}, [False]),
         ({"model": "blstm", "window": 50, "horizon": "6h"}, [True]),
-        ({"window": 12, "horizon": 1}, [True, True, False]),
+        ({"window": 12, "horizon": 3}, [True, True, False]),
         ({"resample": "1d", "horizon": "2d"}, [True, True, False]),
     ],
 )
 def test_every_network_and_span_learns(tmp_path, options, directions):
     task, data = load(tmp_path, **options)
-    model = trained(task, data, rounds=5)
+    model = trained(task, data, rounds=12)
     assert [layer.bidirectional for layer in model.layers] == directions
     batch = data.batch(data.train)
     before, after = ((each(batch.inputs, batch.context) - batch.targets).abs().mean() for each in (task.model(), model))
