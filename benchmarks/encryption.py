@@ -54,12 +54,13 @@ class Bract:
     def round(self, updates):
         sites, size = [str(index) for index in range(len(updates))], len(updates[0])
         bound = 4 * statistics.median(map(length, updates))
-        payloads = [self.key.encrypt(quantise(update, bound)[0]) for update in updates]
-        received = [self.calculator.receive(payload, size, b"seed") for payload in payloads]
-        products = self.calculator.products(received)
+        steps = [quantise(update, bound)[0] for update in updates]
+        payloads = [self.key.encrypt(each) for each in steps]
+        sketches = [self.key.encrypt_sketch(each, b"sketch seed") for each in steps]
+        received = [self.calculator.receive(size, *two) for two in zip(payloads, sketches, strict=True)]
+        products = self.calculator.products(received, b"sketch seed", b"check seed")
         for _ in sites:
-            numbers = self.key.open_numbers(products, len(sites) * (len(sites) + 1) // 2)
-            matrix = gram.matrix(gram.disclose(numbers, len(sites), size), len(sites))
+            matrix = gram.matrix(gram.disclose(*self.key.open_products(products, len(sites), size), size), len(sites))
         for _ in ("server", *sites):  # the sites check the server's weights
             _, quality = PoQ().weigh({}, Evidence(1, sites, None, sites, matrix * bound**2, bound, {}, {}, {}))
         weights = np.array([rules.integer_weights(quality, 3)[site] for site in sites])
@@ -69,9 +70,9 @@ class Bract:
             mean = self.key.open_sum(total, size)
             mean /= weights.sum() * NORM
             assert gram.bears_out(matrix, shares, length(mean) ** 2, size)
-        for payload in 2 * payloads + (len(sites) + 1) * [products, total]:
+        for payload in 2 * (payloads + sketches) + (len(sites) + 1) * [products, total]:
             sha256(payload)
-        return mean[:size] * bound, sum(map(len, payloads)) + len(sites) * (len(products) + len(total))
+        return mean[:size] * bound, sum(map(len, payloads + sketches)) + len(sites) * (len(products) + len(total))
 
 
 def main():

@@ -19,6 +19,10 @@ class Conduct:
         """The change in the model, before it is clipped."""
         return update
 
+    def steps(self, steps: Floats, round: int) -> Floats:
+        """The clipped update in whole steps, which the site encrypts and sketches."""
+        return steps
+
     def payload(self, steps: Floats, encrypt: Callable[[Floats], bytes], round: int) -> bytes:
-        """The bytes to sign and send, from the clipped update in whole steps."""
+        """The bytes to sign and send for the update."""
         return encrypt(steps)

@@ -25,6 +25,7 @@ from ..proto.errors import BractError, Refused
 from ..proto.records import (
     Abstention,
     Answer,
+    Challenge,
     End,
     Finding,
     Intake,
@@ -34,10 +35,11 @@ from ..proto.records import (
     Probe,
     Ready,
     Result,
+    Sketch,
     Update,
     Vote,
     Weighing,
-)  # fmt: skip
+)
 from ..proto.steps import Step
 from ..proto.transcript import Round
 from ..strategies import chartered_strategy
@@ -69,6 +71,7 @@ class Site:
             Step.DEAL: self._deal,
             Step.JOIN: self._join,
             Step.TRAIN: self._train,
+            Step.SKETCH: self._sketch,
             Step.ANSWER: self._answer,
             Step.VOTE: self._vote,
             Step.PROBE: self._find,
@@ -105,7 +108,7 @@ class Site:
             return []
         kept = self._memory["update"]
         if not kept or Update.model_validate_json(kept["record"]).round != round.number:
-            if self._name not in opening.sites or round.get(Intake):
+            if self._name not in opening.sites or round.get(Challenge) or round.get(Intake):
                 raise Refused(f"round {round.number} asks no update of this site")
             self._require_model(opening.model)
             update = self._first_update if round.number == 1 else self._next_update(round.number)
@@ -113,6 +116,7 @@ class Site:
                 self._ledger.append(Abstention(round=round.number, reason=fault))
                 return []
             whole, residue = quantise(update + np.frombuffer(kept["residue"]) if kept else update, opening.bound)
+            whole = self._learner.conduct.steps(whole, round.number)
             payload = self._learner.conduct.payload(whole, self._keys.key.encrypt, round.number)
             record = Update(
                 round=round.number,
@@ -125,20 +129,30 @@ class Site:
                 "record": record.model_dump_json().encode(),
                 "payload": payload,
                 "residue": residue.tobytes(),
-                "square": repr((length(whole) / NORM) ** 2).encode(),
+                "steps": whole.astype("<i4").tobytes(),
             }
         self._ledger.append(Update.model_validate_json(kept["record"]))
         return [kept["payload"]]
+
+    def _sketch(self, round: Round, _: bytes) -> list[bytes]:
+        challenge = round[Challenge]
+        if self._name not in challenge.sites or round.get(Intake):
+            raise Refused(f"round {round.number} asks no sketch of this site")
+        if self._memory["sketch"].get("round") != str(round.number).encode():
+            payload = self._keys.key.encrypt_sketch(self._own_steps(), bytes.fromhex(challenge.seed))
+            self._memory["sketch"] = {"round": str(round.number).encode(), "payload": payload}
+        payload = self._memory["sketch"]["payload"]
+        self._ledger.append(Sketch(round=round.number, payload=sha256(payload)))
+        return [payload]
 
     def _answer(self, round: Round, payload: bytes) -> list[bytes]:
         sites, parameters = round[Intake].sites, round[Opening].parameters
         _require_hash(payload, round[Intake].products)
         if round.get(Weighing):
             raise Refused(f"round {round.number} is past its inner products")
-        decrypted = self._keys.key.open_numbers(payload, len(sites) * (len(sites) + 1) // 2)
-        products = gram.disclose(decrypted, len(sites), parameters)
+        products = gram.disclose(*self._keys.key.open_products(payload, len(sites), parameters), parameters)
         if products and self._name in sites:
-            own, square = np.eye(len(sites))[sites.index(self._name)], float(self._memory["update"]["square"])
+            own, square = np.eye(len(sites))[sites.index(self._name)], (length(self._own_steps()) / NORM) ** 2
             if not gram.bears_out(gram.matrix(products, len(sites)), own, square, parameters):
                 products = []
         self._ledger.append(Answer(round=round.number, products=Answer.digest(products)))
@@ -172,7 +186,7 @@ class Site:
     def _find(self, round: Round, payload: bytes) -> list[bytes]:
         _require_hash(payload, round[Probe].projections)
         sites = round[Intake].sites
-        over = self._keys.key.oversized(payload, len(sites))
+        over = self._keys.key.oversized(payload, len(sites), sketched=bool(round[Intake].products))
         self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
         return []
 
@@ -230,6 +244,9 @@ class Site:
         last = self._transcript.round(number - 1)
         sizes = [last.all(Update)[site].examples for site in last[Intake].sites]
         return self._learner.train(self._model, number, max(1, statistics.median(sizes or [math.inf])))
+
+    def _own_steps(self) -> Floats:
+        return np.frombuffer(self._memory["update"]["steps"], "<i4").astype(np.float64)
 
     def _error(self, model: bytes) -> float | None:
         digest = sha256(model)

@@ -1,8 +1,14 @@
-"""What a site and the server do with updates, whichever way they are encrypted."""
+"""What a site and the server do with updates, whichever way they are encrypted.
+
+An update is encrypted for adding only, which is half the work of encrypting it for multiplying. Its
+inner products come from a sketch: its chunks added into a few buckets with random signs. The site
+encrypts that for multiplying once it learns the signs. The server makes the same sketch from the
+update itself, and a random projection of the difference shows whether the two agree.
+"""
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -15,6 +21,8 @@ Chunk = TypeVar("Chunk")
 BUCKETS = 4
 """A sketch's size in chunks. A model of no more chunks than this has exact inner products."""
 PROJECTIONS = 32
+_MISMATCH = 16
+"""In steps: 30 times a projection's noise, and a 65,000th of the bound."""
 
 
 def pairs(count: int) -> list[tuple[int, int]]:
@@ -22,8 +30,34 @@ def pairs(count: int) -> list[tuple[int, int]]:
     return [(i, j) for i in range(count) for j in range(i, count)]
 
 
+def add_plain(total: Floats | None, chunk: Floats, positive: bool) -> Floats:
+    signed = chunk if positive else -chunk
+    return signed if total is None else total + signed
+
+
+def _bucket_count(parameters: int) -> int:
+    return min(BUCKETS, chunk_count(parameters))
+
+
+def _sketch(
+    chunks: Iterable[Chunk], parameters: int, seed: bytes, add: Callable[[Chunk | None, Chunk, bool], Chunk]
+) -> list[Chunk]:
+    """Each run of BUCKETS chunks fills every bucket once, from a random start."""
+    count = chunk_count(parameters)
+    starts, flips = stream(seed + b"starts", count).tolist(), signs(seed + b"signs", count)
+    buckets: dict[int, Chunk] = {}
+    for index, chunk in enumerate(chunks):
+        bucket = (index + starts[index // BUCKETS]) % BUCKETS
+        buckets[bucket] = add(buckets.get(bucket), chunk, flips[index] > 0)
+    return list(buckets.values())
+
+
+def _directions(seed: bytes, count: int) -> Floats:
+    return signs(seed + b"directions", count * CHUNK).reshape(count, CHUNK).astype(np.float64)
+
+
 def _joined(pieces: Iterable[bytes]) -> bytes:
-    """Unlike `join`, it holds one piece at a time; fresh memory is a tenth of a round's cost."""
+    """Unlike `join`, it holds one piece at a time, and so touches half the memory."""
     whole = io.BytesIO()
     whole.writelines(pieces)
     return whole.getvalue()
@@ -34,32 +68,48 @@ class SiteKey(ABC):
 
     def encrypt(self, steps: Floats) -> bytes:
         """The payload of an update in whole steps."""
-        return _joined(map(self._encrypt, to_chunks(steps)))
+        return _joined(self._encrypt(chunk, for_products=False) for chunk in to_chunks(steps))
+
+    def encrypt_sketch(self, steps: Floats, seed: bytes) -> bytes:
+        buckets = _sketch(to_chunks(steps), len(steps), seed, add_plain)
+        return _joined(self._encrypt(bucket, for_products=True) for bucket in buckets)
 
     def open_sum(self, payload: bytes, parameters: int) -> Floats:
         """A weighted sum in whole steps, padded to whole chunks. Raises `Refused` if it is malformed."""
         return from_chunks(self._open_sum(payload, chunk_count(parameters)))
 
-    def oversized(self, payload: bytes, count: int) -> list[bool]:
+    def open_products(self, payload: bytes, count: int, parameters: int) -> tuple[Floats, list[bool]]:
+        """The inner products of `count` updates, and whether each one's sketch is true to it.
+
+        The products still have their noise, which can reveal the key: round them before they leave the site.
+        """
+        products = count * (count + 1) // 2
+        numbers = self._open_numbers(payload, [products, count * _bucket_count(parameters)])
+        differences = abs(numbers[products:]).reshape(count, -1).max(axis=1)
+        return numbers[:products], [bool(difference < _MISMATCH) for difference in differences]
+
+    def oversized(self, payload: bytes, count: int, *, sketched: bool) -> list[bool]:
         """Which of `count` probed updates are past twice the bound; the projections are too few to say more."""
-        projections = self.open_numbers(payload, count * PROJECTIONS).reshape(count, PROJECTIONS)
-        return [bool(square > 4) for square in np.square(projections / NORM).mean(axis=1)]
+        projections = self._open_numbers(payload, [count * PROJECTIONS] * (1 + sketched))
+        squares = np.square(projections.reshape(-1, count, PROJECTIONS) / NORM).mean(axis=2).max(axis=0)
+        return [bool(square > 4) for square in squares]
 
     @abstractmethod
-    def open_numbers(self, payload: bytes, count: int) -> Floats:
-        """Inner products, noise and all. They can reveal the key: round them before they leave the site."""
-
-    @abstractmethod
-    def _encrypt(self, chunk: Floats) -> bytes: ...
+    def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes: ...
 
     @abstractmethod
     def _open_sum(self, payload: bytes, count: int) -> Floats: ...
 
+    @abstractmethod
+    def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
+        """Lists of numbers that were packed apart and then joined."""
+
 
 @dataclass(frozen=True)
 class Received(Generic[Chunk]):
-    """A well-formed update, as much of it as the sum and the inner products need."""
+    """A well-formed update, and the sketch that its site gave for it, if one was asked for."""
 
+    parameters: int
     chunks: list[Chunk]
     sketch: list[Chunk]
 
@@ -67,57 +117,63 @@ class Received(Generic[Chunk]):
 class Calculator(ABC, Generic[Chunk]):
     """The server's side: it adds and multiplies, and has no way to decrypt."""
 
-    def receive(self, payload: bytes, parameters: int, sketch_seed: bytes | None) -> Received[Chunk]:
-        """Parse an update, or raise `Refused`. With a seed, also add its chunks into buckets with random signs."""
-        count = chunk_count(parameters)
-        seed = sketch_seed or b""
-        # Each run of BUCKETS chunks fills every bucket once, from a random start.
-        starts, flips = stream(seed + b"starts", count).tolist(), signs(seed + b"signs", count)
-        chunks: list[Chunk] = []
-        sketch: dict[int, Chunk] = {}
-        for index, chunk in enumerate(self._load(payload, count)):
-            chunks.append(self._for_sum(chunk))
-            if sketch_seed is not None:
-                bucket = (index + starts[index // BUCKETS]) % BUCKETS
-                sketch[bucket] = self._add(sketch.get(bucket), chunk, flips[index] > 0)
-        return Received(chunks, list(sketch.values()))
+    def receive(self, parameters: int, update: bytes, sketch: bytes | None = None) -> Received[Chunk]:
+        """Parse an update, or raise `Refused`."""
+        chunks = list(self._load(update, chunk_count(parameters), for_products=False))
+        buckets = [] if sketch is None else list(self._load(sketch, _bucket_count(parameters), for_products=True))
+        return Received(parameters, chunks, buckets)
+
+    def products(self, updates: Sequence[Received[Chunk]], sketch_seed: bytes, check_seed: bytes) -> bytes:
+        """What `open_products` reads. Sites must not have known `check_seed` when they gave their sketches."""
+        differences = [
+            self._add(true, self._for_sum(given), False)
+            for update in updates
+            for true, given in zip(
+                _sketch(update.chunks, update.parameters, sketch_seed, self._add), update.sketch, strict=True
+            )
+        ]
+        checks = self._project(differences, _directions(check_seed, 1))
+        return self._multiply([update.sketch for update in updates]) + checks
 
     def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> bytes:
         """The sum under positive integer weights."""
         columns = zip(*(update.chunks for update in updates), strict=True)
         return _joined(self._combine(column, weights) for column in columns)
 
-    def probe(self, payloads: Iterable[bytes], parameters: int, seed: bytes) -> bytes:
-        """Random projections of each whole update. Being linear, they show what a squared norm wraps around."""
-        count = chunk_count(parameters)
-        flips = signs(seed + b"signs", count * PROJECTIONS).reshape(count, PROJECTIONS)
-        folds: list[Chunk] = []
-        for payload in payloads:
-            totals: dict[int, Chunk] = {}
-            for chunk, row in zip(self._load(payload, count), flips, strict=True):
-                for index, flip in enumerate(row):
-                    totals[index] = self._add(totals.get(index), chunk, flip > 0)
-            folds += totals.values()
-        directions = signs(seed + b"directions", PROJECTIONS * CHUNK).reshape(PROJECTIONS, CHUNK)
-        return self._project(folds, directions.astype(np.float64))
+    def probe(self, updates: Sequence[Received[Chunk]], seed: bytes) -> bytes:
+        """Random projections of each update and sketch. Being linear, they show what a squared norm wraps around."""
+
+        def folds(chunks: list[Chunk]) -> Iterator[Chunk]:
+            for row in signs(seed + b"signs", PROJECTIONS * len(chunks)).reshape(PROJECTIONS, -1):
+                total = self._add(None, chunks[0], row[0] > 0)
+                for chunk, flip in zip(chunks[1:], row[1:], strict=True):
+                    total = self._add(total, chunk, flip > 0)
+                yield total
+
+        groups = [[update.chunks for update in updates], [update.sketch for update in updates]]
+        return b"".join(
+            self._project([fold for chunks in group for fold in folds(chunks)], _directions(seed, PROJECTIONS))
+            for group in groups
+            if group[0]
+        )
 
     @abstractmethod
-    def products(self, updates: Sequence[Received[Chunk]]) -> bytes:
-        """The inner products of the updates' sketches, in the order of `pairs`."""
+    def _load(self, payload: bytes, count: int, *, for_products: bool) -> Iterator[Chunk]: ...
+
+    @abstractmethod
+    def _for_sum(self, chunk: Chunk) -> Chunk:
+        """A chunk of a sketch, in the form of an update's."""
+
+    @abstractmethod
+    def _add(self, total: Chunk | None, chunk: Chunk, positive: bool) -> Chunk:
+        """`total` plus or minus `chunk`. It may change `total`, never `chunk`."""
 
     @abstractmethod
     def _combine(self, chunks: Sequence[Chunk], weights: Sequence[int]) -> bytes: ...
 
     @abstractmethod
-    def _load(self, payload: bytes, count: int) -> Iterator[Chunk]: ...
-
-    @abstractmethod
-    def _for_sum(self, chunk: Chunk) -> Chunk:
-        """The least of `chunk` that `weighted_sum` needs."""
-
-    @abstractmethod
-    def _add(self, total: Chunk | None, chunk: Chunk, positive: bool) -> Chunk:
-        """`total` plus or minus `chunk`. It may change `total`, never `chunk`."""
+    def _multiply(self, sketches: Sequence[list[Chunk]]) -> bytes:
+        """The sketches' inner products, in the order of `pairs`."""
 
     @abstractmethod
     def _project(self, chunks: Sequence[Chunk], directions: Floats) -> bytes:

@@ -8,14 +8,13 @@ import tenseal.sealapi as api
 from numpy.typing import NDArray
 
 from . import packing, seal
-from .cipher import Calculator, Received, SiteKey, pairs
+from .cipher import Calculator, SiteKey, pairs
 from .fixed import CHUNK, Floats
 from .seal import SCALE, Ciphertext
 
 _CONJUGATION = 2 * seal.DEGREE - 1
-_LIFT = 8.0
-"""Scaling a ciphertext up before conjugating it keeps the key switch's noise below the encryption's own."""
-_NUMBERS_SCALE = SCALE * SCALE * _LIFT
+_LIFT = 2.0**8
+"""The scale of a plaintext factor. Lifting a ciphertext by it before a key switch makes that switch's noise vanish."""
 
 
 def generate_keys() -> tuple[bytes, bytes]:
@@ -31,23 +30,29 @@ class CkksKey(SiteKey):
         self._encryptor = api.Encryptor(seal.context(), secret)
         self._decryptor = api.Decryptor(seal.context(), secret)
 
-    def open_numbers(self, payload: bytes, count: int) -> Floats:
-        batches = packing.batches(count)
-        packed = seal.ciphertexts(payload, len(batches), level=seal.context().first_parms_id(), scale=_NUMBERS_SCALE)
-        return np.concatenate(
-            [packing.unpack(self._slots(each), batch) for each, batch in zip(packed, batches, strict=True)]
-        )
-
-    def _encrypt(self, chunk: Floats) -> bytes:
+    def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes:
+        plain = seal.encode(chunk.view(np.complex128).tolist(), SCALE, seal.level(for_products))
         # Symmetric encryption lets SEAL send a seed in place of half the ciphertext.
-        return seal.save(self._encryptor.encrypt_symmetric(seal.encode(chunk.view(np.complex128).tolist(), SCALE)))
+        return seal.save(self._encryptor.encrypt_symmetric(plain))
 
     def _open_sum(self, payload: bytes, count: int) -> Floats:
         chunks = np.empty((count, CHUNK))
-        loaded = seal.ciphertexts(payload, count, level=seal.context().last_parms_id(), scale=SCALE)
-        for chunk, ciphertext in zip(chunks, loaded, strict=True):
+        for chunk, ciphertext in zip(
+            chunks, seal.ciphertexts(payload, count, [(seal.level(False), SCALE)]), strict=True
+        ):
             np.rint(self._slots(ciphertext).view(np.float64), out=chunk)
         return chunks
+
+    def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
+        batches = [batch for count in counts for batch in packing.batches(count)]
+        forms = [
+            (seal.level(True), SCALE * SCALE * _LIFT),
+            *((seal.level(both), SCALE * _LIFT) for both in (True, False)),
+        ]
+        packed = seal.ciphertexts(payload, len(batches), forms)
+        return np.concatenate(
+            [packing.unpack(self._slots(each), batch) for each, batch in zip(packed, batches, strict=True)]
+        )
 
     def _slots(self, ciphertext: Ciphertext) -> NDArray[np.complex128]:
         plain = api.Plaintext()
@@ -62,34 +67,8 @@ class CkksCalculator(Calculator[Ciphertext]):
         self._galois = seal.load(api.GaloisKeys(), galois)
         self._evaluator = seal.Evaluator()
 
-    def products(self, updates: Sequence[Received[Ciphertext]]) -> bytes:
-        evaluator, lift, order = self._evaluator, seal.encode(1.0, _LIFT), pairs(len(updates))
-        mirrors = [[evaluator.new("multiply_plain", bucket, lift) for bucket in update.sketch] for update in updates]
-        for buckets in mirrors:
-            for bucket in buckets:
-                evaluator.complex_conjugate_inplace(bucket, self._galois)
-
-        def product(index: int) -> Ciphertext:
-            i, j = order[index]
-            total = self._dot("multiply", updates[i].sketch, mirrors[j])
-            evaluator.relinearize_inplace(total, self._relin)
-            return total
-
-        return b"".join(map(seal.save, packing.pack(evaluator, self._galois, len(order), product)))
-
-    def _combine(self, chunks: Sequence[Ciphertext], weights: Sequence[int]) -> bytes:
-        level = seal.context().last_parms_id()
-        factors = [seal.encode(float(weight), 1.0, level) for weight in weights]
-        return seal.save(self._dot("multiply_plain", chunks, factors))
-
-    def _dot(self, multiply: str, left: Sequence[Ciphertext], right: Sequence[Any]) -> Ciphertext:
-        total, *rest = (self._evaluator.new(multiply, *two) for two in zip(left, right, strict=True))
-        for term in rest:
-            self._evaluator.add_inplace(total, term)
-        return total
-
-    def _load(self, payload: bytes, count: int) -> Iterator[Ciphertext]:
-        return seal.ciphertexts(payload, count, level=seal.context().first_parms_id(), scale=SCALE)
+    def _load(self, payload: bytes, count: int, *, for_products: bool) -> Iterator[Ciphertext]:
+        return seal.ciphertexts(payload, count, [(seal.level(for_products), SCALE)])
 
     def _for_sum(self, chunk: Ciphertext) -> Ciphertext:
         return self._evaluator.new("mod_switch_to_next", chunk)
@@ -105,10 +84,34 @@ class CkksCalculator(Calculator[Ciphertext]):
             self._evaluator.sub_inplace(total, chunk)
         return total
 
+    def _combine(self, chunks: Sequence[Ciphertext], weights: Sequence[int]) -> bytes:
+        factors = [seal.encode(float(weight), 1.0, seal.level(False)) for weight in weights]
+        return seal.save(self._dot("multiply_plain", chunks, factors))
+
+    def _multiply(self, sketches: Sequence[list[Ciphertext]]) -> bytes:
+        evaluator, lift, order = self._evaluator, seal.encode(1.0, _LIFT, seal.level(True)), pairs(len(sketches))
+        mirrors = [[evaluator.new("multiply_plain", bucket, lift) for bucket in sketch] for sketch in sketches]
+        for buckets in mirrors:
+            for bucket in buckets:
+                evaluator.complex_conjugate_inplace(bucket, self._galois)
+
+        def product(index: int) -> Ciphertext:
+            i, j = order[index]
+            return evaluator.new("relinearize", self._dot("multiply", sketches[i], mirrors[j]), self._relin)
+
+        return packing.pack(evaluator, self._galois, len(order), product)
+
     def _project(self, chunks: Sequence[Ciphertext], directions: Floats) -> bytes:
-        mirrors = [seal.encode(slots.conj().tolist(), SCALE * _LIFT) for slots in directions.view(np.complex128)]
+        level = chunks[0].parms_id()
+        mirrors = [seal.encode(slots.conj().tolist(), _LIFT, level) for slots in directions.view(np.complex128)]
 
         def projection(index: int) -> Ciphertext:
             return self._evaluator.new("multiply_plain", chunks[index], mirrors[index % len(mirrors)])
 
-        return b"".join(map(seal.save, packing.pack(self._evaluator, self._galois, len(chunks), projection)))
+        return packing.pack(self._evaluator, self._galois, len(chunks), projection)
+
+    def _dot(self, multiply: str, left: Sequence[Ciphertext], right: Sequence[Any]) -> Ciphertext:
+        total, *rest = (self._evaluator.new(multiply, *two) for two in zip(left, right, strict=True))
+        for term in rest:
+            self._evaluator.add_inplace(total, term)
+        return total

@@ -12,7 +12,7 @@ from .fixed import NORM, Floats, chunk_count
 
 _GRID = 2**20
 """Disclosed products are whole multiples of 1 / _GRID, some ten thousand times their noise."""
-_OVERSIZED = 2.0
+_UNFIT = 2.0
 
 
 def tolerance(parameters: int) -> float:
@@ -20,15 +20,16 @@ def tolerance(parameters: int) -> float:
     return 0.1 if chunk_count(parameters) > BUCKETS else 0.001
 
 
-def disclose(decrypted: Floats, count: int, parameters: int) -> list[int]:
+def disclose(decrypted: Floats, sketched_truly: list[bool], parameters: int) -> list[int]:
     """Round the noise off decrypted products. Empty if no vectors could have these products.
 
-    Of an update over the bound, only that fact is disclosed.
+    Of an update that is over the bound or unlike its sketch, only that it is unfit is disclosed.
     """
-    gram = _symmetric(np.nan_to_num(decrypted / NORM**2, nan=_OVERSIZED), count)
-    over = np.flatnonzero(abs(gram.diagonal()) > 1 + tolerance(parameters))
+    count = len(sketched_truly)
+    gram = _symmetric(np.nan_to_num(decrypted / NORM**2, nan=_UNFIT), count)
+    over = np.flatnonzero((abs(gram.diagonal()) > 1 + tolerance(parameters)) | ~np.array(sketched_truly))
     gram[over, :] = gram[:, over] = 0
-    gram[over, over] = _OVERSIZED
+    gram[over, over] = _UNFIT
     if np.linalg.eigvalsh(gram.clip(-4, 4))[0] < -1 / _GRID:
         return []
     return [round(value * _GRID) for value in gram[np.triu_indices(count)].tolist()]
@@ -44,8 +45,8 @@ def matrix(disclosed: Sequence[int], count: int) -> Floats:
     return _symmetric(np.array(disclosed) / _GRID, count)
 
 
-def within_bound(gram: Floats) -> list[bool]:
-    return [bool(square < _OVERSIZED) for square in gram.diagonal()]
+def fit(gram: Floats) -> list[bool]:
+    return [bool(square < _UNFIT) for square in gram.diagonal()]
 
 
 def _symmetric(upper: Floats, count: int) -> Floats:

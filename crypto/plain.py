@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..proto.errors import Refused
-from .cipher import Calculator, Received, SiteKey
+from .cipher import Calculator, SiteKey, add_plain
 from .fixed import CHUNK, Floats
 
 
@@ -15,38 +15,41 @@ def _read(payload: bytes, dtype: str, count: int) -> Floats:
     return np.frombuffer(payload, dtype).astype(np.float64)
 
 
-def _write(steps: Floats) -> bytes:
+def _read_chunks(payload: bytes, count: int) -> Floats:
+    return _read(payload, "<i4", count * CHUNK).reshape(count, CHUNK)
+
+
+def _write_chunk(steps: Floats) -> bytes:
     return steps.clip(-(2**31), 2**31 - 1).astype("<i4").tobytes()
 
 
 class PlainKey(SiteKey):
-    def open_numbers(self, payload: bytes, count: int) -> Floats:
-        return _read(payload, "<f8", count)
-
-    def _encrypt(self, chunk: Floats) -> bytes:
-        return _write(chunk)
+    def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes:
+        return _write_chunk(chunk)
 
     def _open_sum(self, payload: bytes, count: int) -> Floats:
-        return _read(payload, "<i4", count * CHUNK).reshape(count, CHUNK)
+        return _read_chunks(payload, count)
+
+    def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
+        return _read(payload, "<f8", sum(counts))
 
 
 class PlainCalculator(Calculator[Floats]):
-    def products(self, updates: Sequence[Received[Floats]]) -> bytes:
-        sketches = np.stack([np.concatenate(update.sketch) for update in updates])
-        return bytes((sketches @ sketches.T)[np.triu_indices(len(updates))].astype("<f8"))
-
-    def _combine(self, chunks: Sequence[Floats], weights: Sequence[int]) -> bytes:
-        return _write(np.dot(weights, chunks))
-
-    def _load(self, payload: bytes, count: int) -> Iterator[Floats]:
-        return iter(_read(payload, "<i4", count * CHUNK).reshape(count, CHUNK))
+    def _load(self, payload: bytes, count: int, *, for_products: bool) -> Iterator[Floats]:
+        return iter(_read_chunks(payload, count))
 
     def _for_sum(self, chunk: Floats) -> Floats:
         return chunk
 
     def _add(self, total: Floats | None, chunk: Floats, positive: bool) -> Floats:
-        signed = chunk if positive else -chunk
-        return signed if total is None else total + signed
+        return add_plain(total, chunk, positive)
+
+    def _combine(self, chunks: Sequence[Floats], weights: Sequence[int]) -> bytes:
+        return _write_chunk(np.dot(weights, chunks))
+
+    def _multiply(self, sketches: Sequence[list[Floats]]) -> bytes:
+        rows = np.reshape(sketches, (len(sketches), -1))
+        return bytes((rows @ rows.T)[np.triu_indices(len(rows))].astype("<f8"))
 
     def _project(self, chunks: Sequence[Floats], directions: Floats) -> bytes:
         return np.array([chunk @ directions[i % len(directions)] for i, chunk in enumerate(chunks)], "<f8").tobytes()

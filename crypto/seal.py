@@ -14,13 +14,14 @@ from ..proto.errors import Refused
 from .fixed import CHUNK
 
 Ciphertext = Any
+Level = list[int]
 
 DEGREE = CHUNK
 """The ring's degree. Each of its 4,096 complex slots holds two values."""
 PRIME_BITS = [49, 49, 60]
 """Two primes for data and one for key switching.
 
-A sum fits the first prime alone (its coefficients stay under 2**46), and an inner product both (2**88).
+A sum fits the first prime alone (its coefficients stay under 2**46), and an inner product both (2**80).
 SEAL always compresses, and its zstd is two to three times slower on shorter primes.
 """
 SCALE = 2.0**22
@@ -42,9 +43,14 @@ def encoder() -> Any:
     return api.CKKSEncoder(context())
 
 
-def encode(values: list[complex] | float, scale: float, level: list[int] | None = None) -> Any:
+def level(for_products: bool) -> Level:
+    """Both data primes for a ciphertext that will be multiplied by another, and else the first alone."""
+    return list(context().first_parms_id() if for_products else context().last_parms_id())
+
+
+def encode(values: list[complex] | float, scale: float, level: Level) -> Any:
     plain = api.Plaintext()
-    encoder().encode(values, level or context().first_parms_id(), scale, plain)
+    encoder().encode(values, level, scale, plain)
     return plain
 
 
@@ -133,10 +139,10 @@ def split(payload: bytes, count: int) -> list[memoryview]:
     return pieces
 
 
-def ciphertexts(payload: bytes, count: int, *, level: list[int], scale: float) -> Iterator[Ciphertext]:
-    """Exactly `count` ciphertexts of the expected level and scale, or `Refused`."""
+def ciphertexts(payload: bytes, count: int, forms: list[tuple[Level, float]]) -> Iterator[Ciphertext]:
+    """Exactly `count` ciphertexts, each with one of the given levels and scales, or `Refused`."""
     for piece in split(payload, count):
         loaded = load(api.Ciphertext(), piece)
-        if (loaded.size(), loaded.parms_id(), loaded.scale, loaded.is_ntt_form()) != (2, level, scale, True):
+        if loaded.size() != 2 or not loaded.is_ntt_form() or (loaded.parms_id(), loaded.scale) not in forms:
             raise Refused("a ciphertext has the wrong size, level or scale")
         yield loaded

@@ -77,14 +77,28 @@ class Abstention(RoundRecord):
     reason: Text
 
 
+class Challenge(RoundRecord):
+    """Step 2: the seed of the sketches, which comes after the updates that it is for."""
+
+    kind: Literal["challenge"] = "challenge"
+    by_server = True
+    sites: list[Text]
+    seed: Digest
+
+
+class Sketch(RoundRecord):
+    kind: Literal["sketch"] = "sketch"
+    payload: Digest
+
+
 class Intake(RoundRecord):
-    """Step 2: whose updates are in the round, and the ciphertext of their inner products."""
+    """Whose updates are in the round, and the ciphertext of their inner products."""
 
     kind: Literal["intake"] = "intake"
     by_server = True
     sites: list[Text]
     left_out: dict[Text, Text]
-    sketch_seed: Digest | None
+    check_seed: Digest | None
     products: Digest | None
 
 
@@ -105,7 +119,7 @@ class Weighing(RoundRecord):
     kind: Literal["weighing"] = "weighing"
     by_server = True
     products: list[Annotated[int, Field(gt=-(2**31), lt=2**31)]] | None
-    oversized: list[Text]
+    unfit: list[Text]
     quality: dict[Text, float]
     weights: dict[Text, int]
     sum: Digest | None
@@ -182,8 +196,8 @@ class End(RunRecord):
 
 
 Record = Annotated[
-    Founding | Keys | Ready | Opening | Update | Abstention | Intake | Answer | Weighing | Vote | Probe | Finding
-    | Outcome | Result | End,
+    Founding | Keys | Ready | Opening | Update | Abstention | Challenge | Sketch | Intake | Answer | Weighing | Vote
+    | Probe | Finding | Outcome | Result | End,
     Field(discriminator="kind"),
 ]  # fmt: skip
 

@@ -14,6 +14,7 @@ class Step(StrEnum):
     DEAL = "query.deal"  # nothing; the evaluation keys and each member's sealed key
     JOIN = "query.join"  # the site's sealed key; the rounds whose sums it lacks
     TRAIN = "train.update"  # nothing; the update
+    SKETCH = "query.sketch"  # nothing; the sketch
     ANSWER = "query.answer"  # the inner products; the same, decrypted and rounded
     VOTE = "evaluate.vote"  # the sum; nothing
     PROBE = "query.probe"  # the projections; nothing

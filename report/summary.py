@@ -61,7 +61,7 @@ def summarise_round(round: Round, members: list[str]) -> RoundSummary:
         if agreed and answer.products != agreed
     }
     notes |= {site: f"left out: {reason}" for site, reason in round[Intake].left_out.items()}
-    notes |= dict.fromkeys(weighing.oversized, "left out: its update is over the bound")
+    notes |= dict.fromkeys(weighing.unfit, "left out: its update is over the bound, or is not the one it sketched")
     notes |= dict.fromkeys(outcome.banned, "left out from now on: a probe found its update far over the bound")
     return RoundSummary(
         round=round.number,

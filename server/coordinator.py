@@ -15,6 +15,7 @@ from ..proto.flower import Grid
 from ..proto.records import (
     Abstention,
     Answer,
+    Challenge,
     End,
     Finding,
     Founding,
@@ -23,10 +24,11 @@ from ..proto.records import (
     Opening,
     Probe,
     Ready,
+    Sketch,
     Update,
     Vote,
     Weighing,
-)  # fmt: skip
+)
 from ..proto.steps import Step
 from ..proto.transcript import Round
 from ..strategies import chartered_strategy, rules
@@ -64,9 +66,9 @@ class Coordinator:
             self._ledger.decide(self._referee.opening)
         round = self._transcript.rounds[-1]
 
+        # 1 and 2. Sites train and encrypt; the server multiplies what it cannot read.
+        updates = self._reload(round) if round.get(Intake) else self._take_in(round)
         if not round.get(Weighing):
-            # 1 and 2. Sites train and encrypt; the server multiplies what it cannot read.
-            updates = self._reload(round) if round.get(Intake) else self._take_in(round)
             # 3. Sites decrypt the inner products, and nothing else.
             products = self._decrypt_products(round) if round[Intake].products else {}
             # 4. The strategy weighs, and the server adds.
@@ -76,7 +78,7 @@ class Coordinator:
         if digest := round[Weighing].sum:
             self._ask_until(Vote, Step.VOTE, round, digest)
         if round.get(Probe) or self._referee.needs_probe(round):
-            self._probe(round)
+            self._probe(round, updates)
 
         # 6. The ledger closes the block, and sites cosign it.
         traffic = {"bytes_up": self._roster.bytes_up, "bytes_down": self._roster.bytes_down}
@@ -102,44 +104,56 @@ class Coordinator:
     def _take_in(self, round: Round) -> Updates:
         sites = round[Opening].sites
         needed = min(self._charter.quorum, len(sites))
-        replies = self._roster.ask(Step.TRAIN, round.number, sites=sites, until=lambda replies: len(replies) >= needed)
-        seed = self._seed("sketch", round) if self._referee.needs_products(sites) else None
+        sent = self._roster.ask(Step.TRAIN, round.number, sites=sites, until=lambda replies: len(replies) >= needed)
+        sketches = None
+        if self._referee.needs_products(sites):
+            if not round.get(Challenge):
+                self._ledger.decide(lambda: self._referee.challenge(round, self._seed("sketch", round).hex()))
+            sketches = self._roster.ask(Step.SKETCH, round.number, sites=round[Challenge].sites)
         updates: Updates = {}
         left_out: dict[str, str] = {}
         for site in sites:
             try:
-                updates[site] = self._receive(round, site, replies, seed)
+                updates[site] = self._receive(round, site, sent, sketches)
             except Refused as refusal:
                 left_out[site] = refusal.cause[:400]
-        products = None
+        seed = products = None
         if self._referee.needs_products(list(updates)):
-            products = self._payloads.keep(self._calculator.products(list(updates.values())))
-        intake = Intake(round=round.number, sites=list(updates), left_out=left_out, sketch_seed=seed, products=products)
+            seeds = bytes.fromhex(round[Challenge].seed), self._seed("check", round)
+            seed, products = seeds[1].hex(), self._payloads.keep(self._calculator.products([*updates.values()], *seeds))
+        intake = Intake(round=round.number, sites=list(updates), left_out=left_out, check_seed=seed, products=products)
         self._ledger.decide(lambda: intake)
         return updates
 
-    def _receive(self, round: Round, site: str, replies: Replies, seed: str | None) -> Received[Any]:
+    def _receive(self, round: Round, site: str, sent: Replies, sketches: Replies | None) -> Received[Any]:
+        """A site's update, or `Refused` with the reason to leave it out."""
         if abstention := round.all(Abstention).get(site):
             raise Refused(abstention.reason)
-        if site not in replies:
-            raise Refused(self._roster.absent.get(site, "it came back too late"))
-        payload, signed = b"".join(replies.pop(site)), round.all(Update).get(site)
-        if signed is None or signed.payload != sha256(payload):
-            raise Refused("it sent no update that it has signed")
-        if signed.model != round[Opening].model:
+        payloads = []
+        for replies, signed in ((sent, round.all(Update).get(site)), (sketches, round.all(Sketch).get(site))):
+            if replies is None:
+                continue
+            if site not in replies:
+                raise Refused(self._roster.absent.get(site, "it came too late"))
+            payloads.append(b"".join(replies.pop(site)))
+            if signed is None or signed.payload != sha256(payloads[-1]):
+                raise Refused("what it sent is not what it signed")
+            self._payloads.keep(payloads[-1], signed.payload)
+        if round.all(Update)[site].model != round[Opening].model:
             raise Refused("it trained from another model")
         try:
-            update = self._calculator.receive(payload, round[Opening].parameters, bytes.fromhex(seed) if seed else None)
+            return self._calculator.receive(round[Opening].parameters, *payloads)
         except Refused as refusal:
             raise Refused(f"its update is malformed: {refusal}") from None
-        self._payloads.keep(payload, signed.payload)
-        return update
 
     def _reload(self, round: Round) -> Updates:
-        return {
-            site: self._calculator.receive(self._payload(round, site), round[Opening].parameters, None)
-            for site in round[Intake].sites
-        }
+        def load(site: str) -> Received[Any]:
+            sketch = self._payloads[round.all(Sketch)[site].payload] if round[Intake].products else None
+            return self._calculator.receive(
+                round[Opening].parameters, self._payloads[round.all(Update)[site].payload], sketch
+            )
+
+        return {site: load(site) for site in round[Intake].sites}
 
     def _decrypt_products(self, round: Round) -> dict[str, list[int]]:
         """Each answer that sites gave, by its digest."""
@@ -162,16 +176,11 @@ class Coordinator:
         total = self._calculator.weighted_sum([updates[site] for site in weights], list(weights.values()))
         return weighing.model_copy(update={"sum": self._payloads.keep(total)})
 
-    def _probe(self, round: Round) -> None:
+    def _probe(self, round: Round, updates: Updates) -> None:
         if not round.get(Probe):
-            seed, payloads = (
-                self._seed("probe", round),
-                (self._payload(round, site) for site in round[Intake].sites),
-            )
-            projections = self._calculator.probe(payloads, round[Opening].parameters, bytes.fromhex(seed))
-            self._ledger.decide(
-                lambda: Probe(round=round.number, seed=seed, projections=self._payloads.keep(projections))
-            )
+            seed = self._seed("probe", round)
+            digest = self._payloads.keep(self._calculator.probe([*updates.values()], seed))
+            self._ledger.decide(lambda: Probe(round=round.number, seed=seed.hex(), projections=digest))
         self._ask_until(Finding, Step.PROBE, round, round[Probe].projections)
 
     def _cosign(self) -> None:
@@ -193,9 +202,6 @@ class Coordinator:
             until=lambda _: rules.enough(self._charter, round.all(kind)),
         )
 
-    def _payload(self, round: Round, site: str) -> bytes:
-        return self._payloads[round.all(Update)[site].payload]
-
-    def _seed(self, purpose: str, round: Round) -> str:
-        """Sites cannot foresee it, so they cannot shape an update to cancel in the sketch."""
-        return hmac.digest(self._secret, f"{purpose} {round.number}".encode(), "sha256").hex()
+    def _seed(self, purpose: str, round: Round) -> bytes:
+        """Sites cannot foresee it, so they cannot shape an update to slip past a sketch or a projection."""
+        return hmac.digest(self._secret, f"{purpose} {round.number}".encode(), "sha256")

@@ -13,6 +13,7 @@ from ..crypto import gram
 from ..proto.errors import Refused
 from ..proto.records import (
     Answer,
+    Challenge,
     End,
     Entry,
     Finding,
@@ -22,10 +23,11 @@ from ..proto.records import (
     Outcome,
     Probe,
     Ready,
+    Sketch,
     Update,
     Vote,
     Weighing,
-)  # fmt: skip
+)
 from ..proto.schema import Frozen
 from ..proto.transcript import Round, Transcript
 from . import rules
@@ -78,6 +80,10 @@ class Referee:
         assert self.strategy
         return self.strategy.needs_products and len(sites) >= rules.fewest_contributors(self.charter)
 
+    def challenge(self, round: Round, seed: str) -> Challenge:
+        sites = [site for site in round[Opening].sites if site in round.all(Update)]
+        return Challenge(round=round.number, sites=sites, seed=seed)
+
     def agreed_products(self, round: Round) -> str | None:
         """The digest of the inner products that count."""
         return rules.decide(self.charter, {site: each.products for site, each in round.all(Answer).items()})
@@ -121,6 +127,8 @@ class Referee:
         match entry.record:
             case Opening() as record:
                 _expect(record, self.opening(), but=[] if self.strategy else ["sites"])
+            case Challenge() as record:
+                _expect(record, self.challenge(round, record.seed), but=[])
             case Intake() as record:
                 self._check_intake(round, record)
             case Weighing() as record:
@@ -140,6 +148,10 @@ class Referee:
         for site in intake.sites:
             if site not in updates or updates[site].model != opening.model:
                 raise Refused(f"the server takes in an update that {site} has not signed for this model")
+            if intake.products and not (site in round[Challenge].sites and site in round.all(Sketch)):
+                raise Refused(
+                    f"the server takes in an update that {site} signed after the challenge, or did not sketch"
+                )
         if self.strategy and bool(intake.products) != self.needs_products(intake.sites):
             raise Refused("the server records inner products other than the strategy asks for")
 
@@ -158,7 +170,7 @@ class Referee:
 
     def _weigh(self, round: Round, products: list[int] | None) -> tuple[State, Weighing]:
         intake = round[Intake]
-        sites, matrix, oversized = intake.sites, np.empty((0, 0)), []
+        sites, matrix, unfit = intake.sites, np.empty((0, 0)), []
         if intake.products and not rules.enough(self.charter, round.all(Answer)):
             raise Refused("too few sites have decrypted the inner products")
         agreed = self.agreed_products(round) if intake.products else None
@@ -166,9 +178,9 @@ class Referee:
             raise Refused("the server records inner products other than those the sites decrypted")
         if products and len(products) == len(sites) * (len(sites) + 1) // 2:
             matrix = gram.matrix(products, len(sites))
-            within = gram.within_bound(matrix)
-            oversized = [site for site, fits in zip(sites, within, strict=True) if not fits]
-            sites, matrix = [site for site in sites if site not in oversized], matrix[np.ix_(within, within)]
+            within = gram.fit(matrix)
+            unfit = [site for site, fits in zip(sites, within, strict=True) if not fits]
+            sites, matrix = [site for site in sites if site not in unfit], matrix[np.ix_(within, within)]
         elif intake.products:
             sites = []
 
@@ -192,7 +204,7 @@ class Referee:
         return state, Weighing(
             round=round.number,
             products=products,
-            oversized=oversized,
+            unfit=unfit,
             quality=quality,
             weights=weights,
             sum=None,

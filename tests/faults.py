@@ -1,5 +1,6 @@
 """Sites that misbehave in round 2, or from then on."""
 
+import math
 import time
 
 import numpy as np
@@ -47,8 +48,15 @@ class Slow(Conduct):
 
 
 class Oversized(Conduct):
+    def steps(self, steps, round):
+        return np.rint(steps * 3 * NORM / length(steps)) if round == 2 else steps
+
+
+class TwoFaced(Conduct):
+    """It sketches its honest update, and sends the opposite."""
+
     def payload(self, steps, encrypt, round):
-        return encrypt(np.rint(steps * 3 * NORM / length(steps)) if round == 2 else steps)
+        return encrypt(-steps if round == 2 else steps)
 
 
 class WrongKey(Conduct):
@@ -57,19 +65,21 @@ class WrongKey(Conduct):
 
 
 class Wraps(Conduct):
-    """So long that its squared norm goes once round the modulus and reads as half the bound's.
+    """So long that its squared norm goes once round the modulus and reads as an ordinary one.
 
     It lies in the padding, which honest updates leave at zero, so its other inner products look innocent too.
     """
 
-    def payload(self, steps, encrypt, round):
+    def steps(self, steps, round):
         if round < 2:
-            return encrypt(steps)
+            return steps
         primes = seal.context().first_context_data().parms().coeff_modulus()
-        wrap = primes[0].value() * primes[1].value() / (16 * seal.SCALE**2)
-        padded = np.zeros(chunk_count(len(steps)) * 8192)
-        padded[len(steps) :] = np.sqrt((wrap + 0.05 * NORM**2) / (len(padded) - len(steps)))
-        return encrypt(padded)
+        square = primes[0].value() * primes[1].value() * 16 // int(seal.SCALE) ** 2 + NORM**2 // 20
+        padded = np.pad(steps * 0, (0, chunk_count(len(steps)) * 8192 - len(steps)))
+        padded[len(steps) + 8 :] = math.isqrt(square // (len(padded) - len(steps) - 8))
+        for index in range(len(steps), len(steps) + 8):
+            padded[index] = math.isqrt(square - sum(int(value) ** 2 for value in padded))
+        return padded
 
 
 class Harmful(Conduct):

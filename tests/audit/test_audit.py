@@ -13,7 +13,7 @@ from bract.ledger.entries import parse_entry, sign_entry
 from bract.ledger.store import Store
 from bract.proto.bract_pb2 import Page, ReadRequest
 from bract.proto.errors import BractError
-from bract.proto.records import Intake, Opening, Outcome, Weighing
+from bract.proto.records import Challenge, Intake, Opening, Outcome, Weighing
 from bract.strategies.poq import PoQ
 from support import SITES, TESTS, stored
 
@@ -97,6 +97,7 @@ def test_a_history_cut_at_a_block_is_unfinished(finished, tmp_path):
         (Weighing, {"products": [9, 0, 0, 9, 0, 9]}, "other than those the sites decrypted"),
         (Opening, {"bound": 1e6}, "records bound"),
         (Opening, {"sites": ["trade"]}, "records sites"),
+        (Challenge, {"sites": ["trade"]}, "records sites"),
         (Intake, {"sites": ["trade", "plant"]}, "does not account"),
         (Intake, {"products": None}, "other than the strategy asks for"),
         (Outcome, {"verdict": "vetoed"}, "records verdict"),

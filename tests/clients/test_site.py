@@ -23,6 +23,8 @@ from bract.strategies import chartered_strategy
 from bract.strategies.referee import Referee
 from support import SITES, make_charter, small_config
 
+SEED = bytes(32)
+
 
 class Round:
     """The test plays the server, up to the updates of round 1."""
@@ -47,15 +49,20 @@ class Round:
         self.ledger.decide(self.referee.opening)
         self.calculator, self.records = CkksCalculator(evaluation), self.ledger.log.transcript.rounds[0]
         self.payloads = [site.respond(Step.TRAIN, 1, b"")[0] for site in self.sites]
-        self.updates = [self.calculator.receive(each, self.records[Opening].parameters, b"") for each in self.payloads]
+        self.ledger.decide(lambda: self.referee.challenge(self.records, SEED.hex()))
+        self.size = self.records[Opening].parameters
+        self.sketches = [site.respond(Step.SKETCH, 1, b"")[0] for site in self.sites]
+        self.updates = [
+            self.calculator.receive(self.size, *two) for two in zip(self.payloads, self.sketches, strict=True)
+        ]
 
     def site(self, name, device="cpu"):
         learner = Learner(name, self.charter.terms, self.config.sites[name].data, device=device, conduct=Conduct())
         return Site(self.folder / name, self.charter, learner)
 
     def take_in(self, updates):
-        products = self.calculator.products(updates)
-        self.ledger.append(Intake(round=1, sites=SITES, left_out={}, sketch_seed=None, products=sha256(products)))
+        products = self.calculator.products(updates, SEED, b"check")
+        self.ledger.append(Intake(round=1, sites=SITES, left_out={}, check_seed=None, products=sha256(products)))
         return [steps.numbers_in(site.respond(Step.ANSWER, 1, products)) for site in self.sites]
 
     def weigh(self, summed=None, **changes):
@@ -76,6 +83,7 @@ def round(tmp_path):
 
 def test_asked_again_even_in_a_new_process_a_site_resends_the_same_bytes(round):
     assert round.site("trade").respond(Step.TRAIN, 1, b"") == round.payloads[:1]
+    assert round.site("trade").respond(Step.SKETCH, 1, b"") == round.sketches[:1]
 
 
 def test_a_site_decrypts_only_the_sum_that_is_on_the_ledger(round):
@@ -101,8 +109,8 @@ def test_a_site_stops_at_weights_that_are_not_the_strategys(round):
 
 
 def test_a_site_discloses_no_products_that_misstate_its_own_norm(round):
-    size = round.records[Opening].parameters
-    zero = round.calculator.receive(round.sites[0]._keys.key.encrypt(np.zeros(size)), size, b"")
+    key, zeros = round.sites[0]._keys.key, np.zeros(round.size)
+    zero = round.calculator.receive(round.size, key.encrypt(zeros), key.encrypt_sketch(zeros, SEED))
     assert [bool(answer) for answer in round.take_in([zero, *round.updates[1:]])] == [False, True, True]
 
 

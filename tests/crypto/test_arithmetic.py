@@ -32,21 +32,29 @@ def updates(draw, sizes):
     return [quantise(SHAPES[shape](rng, size), 0.5)[0] for shape in shapes]
 
 
-def receive(way, vectors, seed=b"seed"):
+def receive(way, vectors, sketched=None):
     key, calculator = way
-    return [calculator.receive(key.encrypt(vector), len(vector), seed) for vector in vectors]
+    return [
+        calculator.receive(len(vector), key.encrypt(vector), key.encrypt_sketch(claim, b"seed"))
+        for vector, claim in zip(vectors, sketched or vectors, strict=True)
+    ]
+
+
+def opened(way, received):
+    return way[0].open_products(way[1].products(received, b"seed", b"check"), len(received), received[0].parameters)
 
 
 def products(way, vectors):
-    count = len(vectors)
-    return way[0].open_numbers(way[1].products(receive(way, vectors)), count * (count + 1) // 2)
+    numbers, truly = opened(way, receive(way, vectors))
+    assert all(truly)
+    return numbers
 
 
 @both_ways
 @given(updates([1, CHUNK - 1, CHUNK, CHUNK + 1, 20_000]), st.data())
 def test_the_opened_sum_is_exactly_the_integer_sum(way, vectors, data):
     weights = [data.draw(st.integers(1, TOTAL_WEIGHT // len(vectors))) for _ in vectors]
-    total = way[0].open_sum(way[1].weighted_sum(receive(way, vectors, None), weights), len(vectors[0]))
+    total = way[0].open_sum(way[1].weighted_sum(receive(way, vectors), weights), len(vectors[0]))
     expected = sum(weight * vector.astype(np.int64) for weight, vector in zip(weights, vectors, strict=True))
     assert np.array_equal(total[: len(expected)], expected)
     assert not total[len(expected) :].any()
@@ -77,23 +85,31 @@ def test_a_sketch_is_close_and_the_same_encrypted_as_plain(vectors):
 
 def test_the_products_ciphertext_holds_the_products_and_nothing_else():
     vectors = [quantise(np.random.default_rng(seed).normal(size=CHUNK) + 1, 1)[0] for seed in range(3)]
-    every_coefficient = CKKS[0].open_numbers(CKKS[1].products(receive(CKKS, vectors)), CHUNK)
-    assert np.count_nonzero(abs(every_coefficient) > 1) == 6
-
-
-def test_one_ciphertext_sent_many_times_breaks_nothing():
-    chunk = CKKS[0].encrypt(np.ones(CHUNK))
-    received = [CKKS[1].receive(chunk * 16, 16 * CHUNK, bytes([seed])) for seed in (1, 1, 2)]
-    first, second = CKKS[0].open_numbers(CKKS[1].products(received), 6)[:2]
-    assert first == pytest.approx(second, abs=100)
-    assert CKKS[0].oversized(CKKS[1].probe([chunk * 16], 16 * CHUNK, b"s"), 1) == [False]
+    every_coefficient = CKKS[0]._open_numbers(CKKS[1].products(receive(CKKS, vectors), b"seed", b""), [CHUNK] * 2)
+    assert np.count_nonzero(abs(every_coefficient) > 16) == 6
 
 
 @both_ways
-def test_a_probe_names_the_updates_far_over_the_bound(way):
+@settings(max_examples=10)
+@given(st.integers(0, 99), st.sampled_from([100, 20 * CHUNK]))
+def test_a_sketch_that_is_one_percent_off_its_update_is_found_out(way, seed, size):
+    true, error = (quantise(row, 1)[0] for row in np.random.default_rng(seed).normal(size=(2, size)))
+    received = receive(way, [true, true, true], [true, np.rint(true + error / 100), -true])
+    assert opened(way, received)[1] == [True, False, False]
+
+
+def test_one_ciphertext_sent_many_times_breaks_nothing():
+    ones = np.ones(CHUNK)
+    received = [CKKS[1].receive(16 * CHUNK, CKKS[0].encrypt(ones) * 16, CKKS[0].encrypt_sketch(ones, b"") * 4)] * 3
+    assert opened(CKKS, received)[0] == pytest.approx([4 * CHUNK] * 6, abs=1)
+    assert CKKS[0].oversized(CKKS[1].probe(received[:1], b"s"), 1, sketched=True) == [False]
+
+
+@both_ways
+def test_a_probe_names_the_updates_and_sketches_far_over_the_bound(way):
     base = quantise(np.random.default_rng(0).normal(size=3 * CHUNK), 1)[0]
-    payloads = [way[0].encrypt(base * factor) for factor in (1, 4, 0, 2000)]
-    assert way[0].oversized(way[1].probe(payloads, len(base), b"seed"), 4) == [False, True, False, True]
+    received = receive(way, [base * f for f in (1, 4, 0, 2000, 1)], [base * f for f in (1, 1, 0, 2000, 4)])
+    assert way[0].oversized(way[1].probe(received, b"seed"), 5, sketched=True) == [False, True, False, True, True]
 
 
 def test_encryption_is_random_and_another_key_reads_nothing():
@@ -116,7 +132,7 @@ GOOD = CKKS[0].encrypt(np.zeros(2 * CHUNK))
 def test_damaged_bytes_are_refused_or_still_a_ciphertext(place, noise, cut):
     damaged = GOOD[:place] if cut else GOOD[:place] + noise + GOOD[place + len(noise) :]
     try:
-        received = CKKS[1].receive(damaged, 2 * CHUNK, b"seed")
+        received = CKKS[1].receive(2 * CHUNK, damaged)
     except Refused:
         return
     assert not cut
@@ -125,10 +141,10 @@ def test_damaged_bytes_are_refused_or_still_a_ciphertext(place, noise, cut):
 
 def test_a_ciphertext_of_another_scale_level_or_count_is_refused():
     encryptor = api.Encryptor(seal.context(), seal.load(api.SecretKey(), SECRET))
-    plains = [seal.encode(1.0, 2.0**30), seal.encode(1.0, seal.SCALE, seal.context().last_parms_id())]
+    plains = [seal.encode(1.0, 2.0**30, seal.level(False)), seal.encode(1.0, seal.SCALE, seal.level(True))]
     for payload in (*(seal.save(encryptor.encrypt_symmetric(plain)) for plain in plains), GOOD, b""):
         with pytest.raises(Refused):
-            CKKS[1].receive(payload, CHUNK, None)
+            CKKS[1].receive(CHUNK, payload)
 
 
 def test_ciphertexts_travel_without_memfd(monkeypatch):
@@ -149,7 +165,12 @@ def test_quantising_clips_to_the_bound_and_keeps_what_it_rounds_off(bound, ratio
 
 def test_disclosure_removes_noise_hides_the_oversized_and_refuses_the_impossible():
     true = np.array([0.25, 0.125, 0.5]) * NORM**2
-    assert gram.disclose(true + 1000, 2, 10) == gram.disclose(true - 1000, 2, 10) == [2**18, 2**17, 2**19]
-    hidden = gram.matrix(gram.disclose(np.array([0.25, 0.3, 7.7]) * NORM**2, 2, 10), 2)
-    assert (hidden.tolist(), gram.within_bound(hidden)) == ([[0.25, 0], [0, 2]], [True, False])
-    assert gram.disclose(np.array([0.25, 0.9, 0.5]) * NORM**2, 2, 10) == []
+    assert (
+        gram.disclose(true + 1000, [True, True], 10)
+        == gram.disclose(true - 1000, [True, True], 10)
+        == [2**18, 2**17, 2**19]
+    )
+    hidden = gram.matrix(gram.disclose(np.array([0.25, 0.3, 7.7]) * NORM**2, [True, True], 10), 2)
+    assert (hidden.tolist(), gram.fit(hidden)) == ([[0.25, 0], [0, 2]], [True, False])
+    assert gram.matrix(gram.disclose(true, [True, False], 10), 2).tolist() == hidden.tolist()
+    assert gram.disclose(np.array([0.25, 0.9, 0.5]) * NORM**2, [True, True], 10) == []

@@ -1,5 +1,5 @@
 from bract.audit import audit
-from bract.proto.records import End, Intake, Opening, Outcome, Update, Vote, Weighing
+from bract.proto.records import Challenge, End, Intake, Outcome, Update, Vote, Weighing
 from support import SITES, TESTS, Federation, wait_for
 
 
@@ -10,7 +10,7 @@ def test_killed_parties_carry_on_to_the_same_model(finished, tmp_path):
         (Intake, 1, ["server"]),
         (Outcome, 1, ["trade"]),
         (Weighing, 2, ["server", "ledger"]),
-        (Opening, 3, ["server"]),
+        (Challenge, 3, ["server"]),
         (Vote, 3, ["server", "evening"]),
     ]
     with Federation(tmp_path, settings=slow) as federation:

@@ -57,6 +57,7 @@ def test_faulty_updates_are_left_out_of_their_round_on_record(tmp_path):
         "trade-3": ("TooManyChunks", "more than 1 parts"),
         "trade-4": ("Garbage", "SEAL cannot load"),
         "trade-5": ("Oversized", "over the bound"),
+        "trade-8": ("TwoFaced", "not the one it sketched"),
     }
     sites = ["trade", "trade-6", "trade-7", *faults]
     result = run(tmp_path, sites, {site: fault for site, (fault, _) in faults.items()}, **{"task.hidden": 4})
