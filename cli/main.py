@@ -1,5 +1,6 @@
 """The commands. Each imports its work only when it runs, so that `--help` is quick."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -54,6 +55,7 @@ def audit(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop in good order, as on Ctrl-C
     try:
         app()
     except BractError as error:

@@ -12,6 +12,7 @@ import os
 import shutil
 import sys
 import threading
+from collections import Counter
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from .roles import Stage
 from .workspace import Workspace
 
 _CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
+_RESTARTS = 3
 
 
 def _party(workspace: Workspace, stage: Stage, name: str) -> None:
@@ -43,10 +45,12 @@ def _party(workspace: Workspace, stage: Stage, name: str) -> None:
 def main(workspace: Workspace) -> None:
     stage = workspace.stage()
     parties: dict[str, multiprocessing.process.BaseProcess] = {}
+    starts: Counter[str] = Counter()
 
     def start(name: str) -> None:
         parties[name] = _CONTEXT.Process(target=_party, args=(workspace, stage, name), name=name)
         parties[name].start()
+        starts[name] += 1
 
     def follow_caller() -> None:
         if not os.read(0, 1):
@@ -64,18 +68,18 @@ def main(workspace: Workspace) -> None:
         gc.freeze()
         for site in stage.config.sites:
             start(site)
-        threading.Thread(target=follow_caller, daemon=True).start()  # only now that the forking is done
-        running = dict(parties)
-        while SERVER in running:
-            if stop in wait([stop, *(party.sentinel for party in running.values())]):
+        threading.Thread(target=follow_caller, daemon=True).start()
+        while SERVER in parties:
+            if stop in wait([stop, *(party.sentinel for party in parties.values())]):
                 return
-            for name, party in list(running.items()):
-                if party.exitcode == 0:
-                    del running[name]
-                elif party.exitcode is not None:
-                    error = BractError(
-                        f"The process of {name} ended with status {party.exitcode}.", "See above for why."
-                    )
+            for name, party in list(parties.items()):
+                if (status := party.exitcode) == 0:
+                    del parties[name]
+                elif status and status < 0 and starts[name] <= _RESTARTS:
+                    print(f"The process of {name} was killed by signal {-status}. Starting it again.", file=sys.stderr)
+                    start(name)
+                elif status:
+                    error = BractError(f"The process of {name} ended with status {status}.", "See above for why.")
                     workspace.report_failure(name, workspace.failure(name) or error)
                     return
     finally:

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from bract.proto.ports import reserve
-from support import BRACT, small_config, wait_for
+from support import BRACT, TESTS, small_config, wait_for
 
 
 def bract(folder, *arguments):
@@ -66,7 +66,7 @@ def test_audit_exits_0_or_else_1_naming_the_entry(finished, tmp_path):
 
 @pytest.mark.parametrize(
     ("moment", "ending"),
-    [("start", signal.SIGINT), ("1/500", signal.SIGINT), ("1/500", signal.SIGKILL), ("1/500", "a site dies")],
+    [("start", signal.SIGINT), ("1/500", signal.SIGINT), ("1/500", signal.SIGKILL), ("1/500", signal.SIGTERM)],
 )
 def test_no_process_and_no_key_is_left_behind(tmp_path, moment, ending):
     (tmp_path / "private").mkdir()
@@ -82,10 +82,7 @@ def test_no_process_and_no_key_is_left_behind(tmp_path, moment, ending):
     ) as command:
         next(line for line in command.stdout if moment in line)
         family = wait_for(lambda: found if len(found := psutil.Process(command.pid).children(True)) > 2 else None)
-        if ending == "a site dies":
-            family[-1].kill()
-        else:
-            os.killpg(command.pid, ending)
+        os.killpg(command.pid, ending)
         _, errors = command.communicate(timeout=60)
 
     def gone(process):
@@ -93,9 +90,22 @@ def test_no_process_and_no_key_is_left_behind(tmp_path, moment, ending):
 
     wait_for(lambda: all(map(gone, family)), 10)
     assert "Traceback" not in errors
-    assert command.returncode == {signal.SIGINT: 130, signal.SIGKILL: -9}.get(ending, 1)
+    assert command.returncode == (-9 if ending == signal.SIGKILL else 130)
     assert not list((tmp_path / "private").glob("bract-*"))
     if moment == "1/500" and ending != signal.SIGKILL:
         assert len(family) == 1 + 2 + 3
         (summary,) = tmp_path.glob("runs/*/summary.json")
         assert json.loads(summary.read_text())["status"] == "unfinished"
+
+
+def test_killed_parties_are_started_again_and_the_model_is_the_same(finished, tmp_path):
+    arguments = ["simulate", small_config(tmp_path), "--out", tmp_path / "run"]
+    slow = f"--set=sites.plant.attack={TESTS / 'faults.py'}:Slow"
+    with subprocess.Popen([*BRACT, *arguments, slow], stdout=subprocess.PIPE, text=True) as command:
+        next(line for line in command.stdout if "1/3" in line)
+        (launcher,) = psutil.Process(command.pid).children()
+        for party in launcher.children():
+            party.kill()
+        command.communicate(timeout=60)
+    assert command.returncode == 0
+    assert json.loads((tmp_path / "run" / "summary.json").read_text())["model_sha256"] == finished.summary.model_sha256
