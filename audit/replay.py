@@ -9,7 +9,7 @@ from ..ledger.blocks import Checkpoint, signed_note
 from ..ledger.entries import charter_in
 from ..ledger.log import BrokenLedger, Log, blame
 from ..ledger.merkle import HASH_BYTES, Tree, leaf_hash
-from ..ledger.store import Store
+from ..ledger.store import FILE, Store
 from ..proto import files
 from ..proto.bract_pb2 import Page
 from ..proto.charter import sha256
@@ -26,6 +26,8 @@ class Audit:
     log: Log
     replayed: bool
     """Whether this release has the run's strategy, and so checked the weights against it."""
+    has_model: bool
+    """Whether the folder holds a model, which is then the recorded one."""
     checkpoint: str
     """The last block as a C2SP signed note."""
 
@@ -35,11 +37,13 @@ class Audit:
 
     def __str__(self) -> str:
         log, strategy = self.log, self.log.charter.terms.strategy.name
-        return f"The ledger holds: {len(log.tree)} signed entries in {len(log.checkpoints)} cosigned blocks. " + (
+        weights = (
             f"Replaying {strategy} gives the recorded weights."
             if self.replayed
             else f"The weights were not replayed: version {log.charter.strategy_version} of {strategy!r} is absent."
         )
+        model = "The model is the recorded one." if self.has_model else "The folder has no model to check."
+        return f"The ledger holds: {len(log.tree)} entries in {len(log.checkpoints)} cosigned blocks. {weights} {model}"
 
 
 def audit(folder: str | os.PathLike[str], *, accept: str | None = None) -> Audit:
@@ -47,7 +51,7 @@ def audit(folder: str | os.PathLike[str], *, accept: str | None = None) -> Audit
 
     Anyone can make up a sound ledger under a charter of their own; `accept` names the charter that you expect.
     """
-    folder = Path(folder)
+    folder = Path(folder).parent if Path(folder).name == FILE else Path(folder)
     with closing(Store(folder, writable=False)) as store:
         page = store.read()
     _compare_leaves(page)
@@ -79,7 +83,12 @@ def audit(folder: str | os.PathLike[str], *, accept: str | None = None) -> Audit
     model, recorded = folder / files.MODEL, log.transcript.run[End].model
     if model.is_file() and sha256(model.read_bytes()) != recorded:
         raise BractError(f"{model} is not the model that the ledger records, {recorded}.", "Take a site's copy of it.")
-    return Audit(log, strategy is not None, signed_note(log.charter, page.blocks[-1], log.cosignatures[-1].values()))
+    return Audit(
+        log,
+        strategy is not None,
+        model.is_file(),
+        signed_note(log.charter, page.blocks[-1], log.cosignatures[-1].values()),
+    )
 
 
 def _compare_leaves(page: Page) -> None:

@@ -4,7 +4,6 @@ A model passes between the steps as the bytes of its safetensors file, which the
 """
 
 import json
-from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -12,7 +11,7 @@ import torch
 
 from ..crypto.fixed import Floats
 from ..proto.charter import sha256
-from ..proto.config import Terms
+from ..proto.config import SiteConfig, Terms
 from ..proto.errors import BractError
 from ..proto.preview import Preview
 from ..tasks import make_task
@@ -20,11 +19,11 @@ from .conduct import Conduct
 
 
 class Learner:
-    def __init__(self, name: str, terms: Terms, data: Path, *, device: str, conduct: Conduct) -> None:
+    def __init__(self, name: str, terms: Terms, site: SiteConfig, conduct: Conduct) -> None:
         self.name, self.conduct, self._terms = name, conduct, terms
-        self._task = make_task(terms.task)
-        place = _device(device)
-        self._data = conduct.data(self._task, self._task.load(data, place))
+        self._task = make_task(terms.task, site.options, site=name)
+        place = _device(site.device)
+        self._data = conduct.data(self._task, self._task.load(site.data, place))
         torch.manual_seed(terms.seed)
         self._module = self._task.model().to(place)
         self._tensors = {
@@ -39,7 +38,7 @@ class Learner:
         self.examples = self._task.size(self._data)
         self.first_model = self._save()
 
-    def train(self, model: bytes, round: int, typical_size: float) -> Floats:
+    def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""
         self._load(model)
         before = self._vector()

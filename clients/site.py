@@ -49,6 +49,8 @@ from .learner import Learner
 from .memory import Memory
 
 _LARGEST_CLAIM = 1e100
+_SMALL_ERROR = 0.1
+"""Below this, training's own noise is a large share of the error, and would be vetoed."""
 
 
 class Site:
@@ -95,8 +97,10 @@ class Site:
         return payloads
 
     def _join(self, run: Round, sealed: bytes) -> list[bytes]:
-        if keys := run.get(Keys):
-            self._keys.accept(keys, sealed)
+        if self.charter.terms.encryption == "ckks":
+            if not sealed:  # the dealer was late, and the server only calls it back
+                return []
+            self._keys.accept(run[Keys], sealed)
         if not self._transcript.rounds and self._name not in run.all(Ready):
             norm = _claim(length(self._first_update))
             self._ledger.append(Ready(model=self._digest, parameters=self._learner.parameters, norm=norm))
@@ -176,7 +180,8 @@ class Site:
             self._adopt()
             return []
         before, after = self._error(self._model), self._error(model) if model else None
-        accept = after is not None and (before is None or after <= before * (1 + self.charter.terms.veto_tolerance))
+        tolerance = self.charter.terms.veto_tolerance
+        accept = after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
         digest = sha256(model) if model else None
         self._ledger.append(
             Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
@@ -238,12 +243,12 @@ class Site:
     @cached_property
     def _first_update(self) -> Floats:
         """Joining needs its norm, and the first round the rest."""
-        return self._learner.train(self._learner.first_model, 1, math.inf)
+        return self._learner.train(self._learner.first_model, 1, None)
 
     def _next_update(self, number: int) -> Floats:
         last = self._transcript.round(number - 1)
         sizes = [last.all(Update)[site].examples for site in last[Intake].sites]
-        return self._learner.train(self._model, number, max(1, statistics.median(sizes or [math.inf])))
+        return self._learner.train(self._model, number, statistics.median(sizes) if sizes else None)
 
     def _own_steps(self) -> Floats:
         return np.frombuffer(self._memory["update"]["steps"], "<i4").astype(np.float64)

@@ -38,6 +38,8 @@ class Store:
             uri = f"{self.path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}"
             self._db = sqlite3.connect(uri, uri=True, check_same_thread=False, isolation_level=None)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if not version:
+                raise BractError(f"{self.path} is empty or not a ledger.", "Take a site's copy.")
             if version != FORMAT:
                 raise BractError(f"{self.path} has format {version}; this release reads {FORMAT}.", "Upgrade Bract.")
             if writable:

@@ -30,15 +30,20 @@ SiteName = Annotated[str, AfterValidator(_site_name)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 
 
-class Choice(Options):
-    """A task or a strategy by name. Its other keys are its own options."""
+class OpenTable(Options):
+    """A table whose other keys are options for a task or a strategy, which checks them."""
 
     model_config = ConfigDict(extra="allow")
-    name: str
 
     @property
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
+
+
+class Choice(OpenTable):
+    """A task or a strategy by name."""
+
+    name: str
 
 
 class TaskChoice(Choice):
@@ -58,13 +63,13 @@ class Terms(Options):
     task: TaskChoice = TaskChoice()
     strategy: StrategyChoice = StrategyChoice()
     anchor: str | None = None
-    deadline: float = Field(600, gt=0, le=7 * 86_400)
+    deadline: float = Field(600, ge=1, le=7 * 86_400)
     min_contributors: Count = 3
-    veto_tolerance: float = Field(0.1, ge=0)
+    veto_tolerance: float = Field(0.3, ge=0)
     patience: Count = 5
 
 
-class SiteConfig(Options):
+class SiteConfig(OpenTable):
     """What a simulation must know of a site. A real site keeps these to itself."""
 
     data: Path
@@ -84,6 +89,8 @@ class Config(Terms):
             )
         if len({name.casefold() for name in self.sites}) < len(self.sites):
             raise ValueError("two sites' names differ only in letter case. Rename one.")
+        if self.min_contributors > max(3, len(self.sites)):
+            raise ValueError(f"min_contributors is more than the {len(self.sites)} sites. Lower it, or add sites.")
         if self.anchor is not None and self.anchor not in self.sites:
             raise ValueError(f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(self.sites)}.")
         return self

@@ -50,6 +50,8 @@ def validate(model: type[Model], table: Mapping[str, Any], *, where: str = "") -
         key = ".".join(str(part) for part in (where, *problem["loc"]) if part not in ("", "[key]"))
         if problem["type"] == "value_error":
             reason = str(problem["ctx"]["error"])
+        elif problem["type"] == "model_type":
+            reason = f"it should be a table. Set one of its keys, such as {key}.{'data' if '.' in key else 'name'}."
         elif problem["type"] == "missing":
             reason = "this key is missing. Add it."
         else:

@@ -61,6 +61,8 @@ def summarise_round(round: Round, members: list[str]) -> RoundSummary:
         if agreed and answer.products != agreed
     }
     notes |= {site: f"left out: {reason}" for site, reason in round[Intake].left_out.items()}
+    if not weighing.weights:
+        notes |= {site: "distrusted by the strategy" for site, quality in weighing.quality.items() if not quality}
     notes |= dict.fromkeys(weighing.unfit, "left out: its update is over the bound, or is not the one it sketched")
     notes |= dict.fromkeys(outcome.banned, "left out from now on: a probe found its update far over the bound")
     return RoundSummary(

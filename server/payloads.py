@@ -13,7 +13,7 @@ class Payloads:
         self._folder = folder
 
     def __contains__(self, digest: str) -> bool:
-        return (self._folder / digest).exists()
+        return (self._folder / digest).is_file()
 
     def __getitem__(self, digest: str | None) -> bytes:
         if digest is None or digest not in self:

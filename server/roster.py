@@ -83,7 +83,8 @@ class Roster:
 
     def _invitation(self, site: str) -> Message:
         keys = self._transcript.run.get(Keys)
-        return self._message(site, Step.JOIN, 0, [self._payloads[keys.sealed.get(site)]] if keys else [])
+        sealed = keys.sealed.get(site, "") if keys else ""
+        return self._message(site, Step.JOIN, 0, [self._payloads[sealed]] if sealed in self._payloads else [])
 
     def _message(self, site: str, step: Step, round: int, payloads: Sequence[bytes]) -> Message:
         self.bytes_down += sum(map(len, payloads))
@@ -92,7 +93,7 @@ class Roster:
     def _exchange(self, messages: dict[str, Message]) -> Replies:
         replies = self._read(self._grid.send_and_receive(messages.values(), timeout=self._charter.terms.deadline))
         for site in messages.keys() - replies.keys():
-            self.absent.setdefault(site, "it sent nothing before the deadline")
+            self.absent.setdefault(site, f"it sent nothing before the deadline of {self._charter.terms.deadline:g} s")
         return replies
 
     def _read(self, messages: Iterable[Message]) -> Replies:

@@ -26,11 +26,14 @@ class Progress:
     def start(self) -> None:
         config, say = self._config, self._console.print
         secrecy = "encrypted (CKKS)" if config.encryption == "ckks" else "NOT encrypted"
-        say(f"{len(config.sites)} sites, task {config.task.name}, strategy {config.strategy.name}, updates {secrecy}.")
+        say(f"Starting task {config.task.name} with strategy {config.strategy.name}, updates {secrecy}.")
         for name, site in config.sites.items():
             if site.attack:
                 deed = _DEEDS.get(site.attack, f"attacks with {Path(site.attack).name}")
                 say(f"Site {name} {deed}. The others are not told.", style="yellow")
+
+    def _heading(self) -> None:
+        config, say = self._config, self._console.print
         say("\nEach round: the sites' median validation error, and each site's weight.", style="dim")
         say(
             "  ".join([f"{'round':>7}", f"{'error':>7}", *(f"{n:>{w}}" for n, w in self._widths.items())]),
@@ -39,6 +42,8 @@ class Progress:
         self._row("start", None, dict.fromkeys(config.sites, 1 / len(config.sites)))
 
     def round(self, round: RoundSummary) -> None:
+        if round.round == 1:
+            self._heading()
         self._row(f"{round.round}/{self._config.rounds}", round.error, round.weights)
         if round.reason:
             self._console.print(f"{'':9}{round.verdict}: {round.reason}", style="yellow")
@@ -55,8 +60,13 @@ class Progress:
             table.add_row(f"{name} ({site.attack})" if site.attack else name, f"{site.weight:.1%}", *figures)
         self._console.print(table)
         self._console.print(
-            f"{summary.rounds} rounds in {summary.seconds:.0f} s, {summary.bytes_up / 1e6:.0f} MB up and "
-            f"{summary.bytes_down / 1e6:.0f} MB down. The ledger passed its audit.\nReport: {folder / REPORT}"
+            f"It took {summary.seconds:.0f} s, with {summary.bytes_up / 1e6:.1f} MB up and "
+            f"{summary.bytes_down / 1e6:.1f} MB down. The ledger passed its audit.\nReport: {folder / REPORT}"
+        )
+
+    def interrupted(self, summary: Summary, folder: Path) -> None:
+        self._console.print(
+            f"\nInterrupted after round {summary.rounds}. The ledger and report so far are in {folder}."
         )
 
     def _row(self, label: str, error: float | None, weights: dict[str, float]) -> None:
@@ -67,12 +77,14 @@ class Progress:
 def stalled(rounds: list[RoundSummary], folder: Path) -> BractError:
     """Why a run stopped early."""
     remedy = (
-        "Lower task.learning_rate, use a strategy that weighs out bad updates, or raise veto_tolerance."
+        "Give the sites more data, lower task.learning_rate, or raise veto_tolerance."
         if rounds[-1].verdict == "vetoed"
-        else "Check the data of the sites without weight, add sites, or lower min_contributors."
+        else f"Check task.learning_rate and the data of {', '.join(rounds[-1].notes) or 'the sites'}, add sites, "
+        "or lower min_contributors."
     )
+    trained = any(round.verdict == "accepted" for round in rounds)
     return BractError(
         f"The run stopped after round {len(rounds)}, since its rounds kept being {rounds[-1].verdict}: "
         f"{rounds[-1].reason}.",
-        f"{remedy} The last accepted model is in {folder}.",
+        f"{remedy} {folder} holds the {'last accepted' if trained else 'untrained'} model, which the figures are for.",
     )

@@ -46,7 +46,7 @@ class Stage:
 
             # A site with bad data fails here, before there is a charter, so nobody starts to train.
             site = self.config.sites[name]
-            learner = Learner(name, self.config.terms, site.data, device=site.device, conduct=make_conduct(site.attack))
+            learner = Learner(name, self.config.terms, site, make_conduct(site.attack))
             attend(Site(folder, self._enter(name, folder), learner))
 
     def _enter(self, name: str, folder: Path) -> Charter:

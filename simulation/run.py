@@ -70,6 +70,8 @@ def simulate(
                                 on_round(round)
             finally:
                 summary = collector.collect(folder) if collector.rounds else None
+                if summary and summary.status == "unfinished":
+                    progress.interrupted(summary, folder)
         for party in (LEDGER, SERVER, *federation.sites):
             if failure := workspace.failure(party):
                 raise failure
@@ -84,12 +86,17 @@ def simulate(
 @contextmanager
 def _launched(workspace: Workspace, sites: int) -> Iterator[Callable[[], bool]]:
     """Start the launcher. Yields a function that waits a moment and says whether it is still running."""
-    threads = str(max(1, (os.cpu_count() or 1) // sites))
+    defaults = {
+        "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // sites)),
+        "OPENBLAS_NUM_THREADS": "1",
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # any other look for a GPU starts CUDA, which a fork cannot use
+        "GRPC_VERBOSITY": "NONE",
+    }
     launcher = subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.launcher", workspace.root],
         stdin=subprocess.PIPE,
         bufsize=0,
-        env={"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE", **os.environ},
+        env={**defaults, **os.environ},
         start_new_session=True,  # Ctrl-C reaches this process alone, which then stops the others in order
     )
 

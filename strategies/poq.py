@@ -51,7 +51,9 @@ class PoQ(Strategy):
         # Nobody can open an unusually long update to clip it, but a lower weight does the same.
         now = _norms(evidence.gram, evidence.bound)
         quality = (
-            trust * standing[here] * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
+            trust
+            * standing[here].clip(_DOUBTED)
+            * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
         )
         state = {"history": [products.tolist(), rounds.tolist()], "standing": standing.tolist()}
         return state, dict(zip(evidence.sites, quality.tolist(), strict=True))

@@ -40,7 +40,7 @@ def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) ->
 
 def fewest_contributors(charter: Charter) -> int:
     """Two members learn each other's update from any sum, so there is nothing to keep from them."""
-    return min(charter.terms.min_contributors, len(charter.members)) if len(charter.members) > 2 else 1
+    return charter.terms.min_contributors if len(charter.members) > 2 else 1
 
 
 def integer_weights(quality: Weights, fewest: int) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import torch
 from torch import nn
@@ -14,6 +14,9 @@ Data = TypeVar("Data")
 
 class Task(ABC, Generic[Data]):
     """A model and the way to train and judge it. `Data` is one site's data, already split."""
+
+    site_options: ClassVar[tuple[str, ...]] = ()
+    """The options that a site may set for itself, because they do not shape the model."""
 
     @abstractmethod
     def model(self) -> nn.Module:
@@ -32,16 +35,16 @@ class Task(ABC, Generic[Data]):
         return {}
 
     @abstractmethod
-    def train(self, model: nn.Module, data: Data, *, progress: float, typical_size: float) -> None:
+    def train(self, model: nn.Module, data: Data, *, progress: float, typical_size: float | None) -> None:
         """One round of training, with torch already seeded.
 
         `progress` runs from 0 towards 1 over the rounds. `typical_size` is the median of the sizes that
-        the sites claimed in the last round, and infinite in the first.
+        the sites claimed in the last round, if there was one.
         """
 
     @abstractmethod
     def error(self, model: nn.Module, data: Data) -> float:
-        """The validation error that the site votes by: never negative, and lower is better."""
+        """The validation error that the site votes by: without a unit, of the order of 1 for a useless model."""
 
     @abstractmethod
     def metrics(self, model: nn.Module, data: Data) -> dict[str, float]:

@@ -29,7 +29,12 @@ class Table:
 
 def read_table(path: Path, *, encoding: str) -> Table:
     """Cut a file into cells. Which row is the header is for the caller to say."""
-    text = read_text(path, limit=MAX_BYTES, encoding=encoding, remedy="Save it as UTF-8 CSV, or set task.encoding.")
+    text = read_text(
+        path,
+        limit=MAX_BYTES,
+        encoding=encoding,
+        remedy="Save it as UTF-8 CSV, or set task.encoding, such as to utf-16 or cp1252.",
+    )
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(text, candidate))
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -82,7 +87,7 @@ def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None)
         line = first_line(~max(fits.values(), key=lambda fit: int(fit.sum())))
         raise BractError(
             f"{table.path}, line {line}: {given[line]!r:.40} in column {column.name!r} is not a number.",
-            "Correct it, or leave the cell empty.",
+            f"Correct it, or leave the cell empty{', or set decimal for this site alone' if decimal else ''}.",
         )
     if len(marks) == 2:
         # Between commas, a point can only be a decimal mark.

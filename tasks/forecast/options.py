@@ -25,7 +25,9 @@ def duration(text: object) -> timedelta:
 
 
 def _span(given: object) -> int | timedelta:
-    return given if type(given) is int and given > 0 else duration(given)
+    if type(given) is int and given < 1:
+        raise ValueError(f'{given} steps are too few. Give 1 or more, or a duration like "7d".')
+    return given if type(given) is int else duration(given)
 
 
 Span = Annotated[int | timedelta, BeforeValidator(_span)]
@@ -38,6 +40,7 @@ class ForecastOptions(Options):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     encoding: str = "utf-8-sig"
+    missing: list[float] | None = None
 
     resample: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=1)
     window: Span = timedelta(days=14)

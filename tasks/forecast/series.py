@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ...proto.errors import BractError
@@ -27,6 +28,9 @@ def read_series(path: Path, options: ForecastOptions) -> "pd.Series[float]":
         stamps = stamps + " " + rows[clocks[0]].str.replace(".", ":")
     times = read_times(path, stamps, day_first=options.day_first)
     values = read_numbers(table, rows[value], decimal=options.decimal)
+    if options.missing is None:
+        _check_extremes(path, values)
+    values = values.mask(values.isin(options.missing or []))
     readings = pd.DataFrame({"time": times, "value": values}).dropna().drop_duplicates()
     _check_spacing(path, readings["time"], options)
     return readings.set_index("time")["value"].sort_index().resample(options.resample).mean().rename(value)
@@ -41,7 +45,8 @@ def _data_rows(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     if not starts.any():
         raise BractError(
             f"{path} has no column of times, or fewer than two rows.",
-            "Give a CSV file with times such as 2024-03-31 14:00 in one column and values in another.",
+            "Give a CSV file with times such as 2024-03-31 14:00 in one column and values in another. "
+            "In a spreadsheet, format day numbers as dates.",
         )
     above, rows = cells.loc[: first_line(starts) - 1], cells.loc[first_line(starts) : dated[dated].index[-1]]
     used = [column for column in rows.columns if (rows[column] != "").any()]
@@ -97,6 +102,22 @@ def _column(
             f"Set task.{option} to the one you mean.",
         )
     return found[0]
+
+
+def _check_extremes(path: Path, values: "pd.Series[float]") -> None:
+    """Stop at a value far outside all the others, such as -999 for "no reading". Zero is never suspect."""
+    distinct = np.unique(values.dropna())
+    if len(distinct) < 20:
+        return
+    low, high = np.quantile(distinct, [0.05, 0.95], method="nearest")
+    if (
+        odd := (values != 0) & ~values.between(low - 20 * (high - low), high + 20 * (high - low)) & values.notna()
+    ).any():
+        line = first_line(odd)
+        raise BractError(
+            f"{path}, line {line}: {values[line]:g} is far outside the other values.",
+            f"If it means no reading, set task.missing = [{values[line]:g}]. If it is real, set task.missing = [].",
+        )
 
 
 def _check_spacing(path: Path, times: "pd.Series[pd.Timestamp]", options: ForecastOptions) -> None:

@@ -20,9 +20,12 @@ from .windows import Windows, cut
 
 _VOTING_WINDOWS = 1024
 _BATCH = 2048
+_AMPLE_WINDOWS = 4000
 
 
 class Forecast(Task[Windows]):
+    site_options = ("time", "value", "decimal", "day_first", "encoding", "missing")
+
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = validate(ForecastOptions, options, where="task")
 
@@ -45,13 +48,14 @@ class Forecast(Task[Windows]):
         # Adam moves a recurrent weight about four times as far as SGD moves an output weight.
         return {name: recurrent**-0.5 / 4 if name.startswith("layers.") else size**-0.5 for name, size in sizes.items()}
 
-    def train(self, model: nn.Module, data: Windows, *, progress: float, typical_size: float) -> None:
+    def train(self, model: nn.Module, data: Windows, *, progress: float, typical_size: float | None) -> None:
         assert isinstance(model, Forecaster)
-        steps = self.options.steps
+        steps, start = self.options.steps, [parameter.detach().clone() for parameter in model.parameters()]
         rate = self.options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * progress))
         # A few weeks of data are soon learnt by heart, and their season with them. All sites regularise
         # alike, by the typical site's size, or the small ones' updates would stand out.
-        scarcity = min(1, 1000 / typical_size)
+        shortfall = 1000 / (typical_size or len(data.train))
+        scarcity = min(1, shortfall)
         recurrent = torch.optim.AdamW(model.layers.parameters(), lr=rate, weight_decay=10 * scarcity, fused=True)
         # Adam moves every parameter about as far, whatever the error. The outputs take SGD, so that
         # how far they move tells the strategy how far this site's data is from the shared model.
@@ -60,10 +64,10 @@ class Forecast(Task[Windows]):
             {"params": model.head.parameters(), "lr": output_rate * 32 / model.head.in_features},
             {"params": model.direct.parameters(), "lr": output_rate * min(1, 168 / data.window)},
         ]
-        outputs = torch.optim.SGD(groups, momentum=0.8, weight_decay=0.003 * scarcity, fused=True)
+        outputs = torch.optim.SGD(groups, momentum=0.8, weight_decay=min(0.3, 0.003 * shortfall**4), fused=True)
         # They slow to a stop, so that the update is not mostly the noise of the last batches.
         slowing = torch.optim.lr_scheduler.LinearLR(outputs, start_factor=1, end_factor=0, total_iters=steps)
-        # Every site takes as many steps, so an update's size says nothing of how much data a site has.
+        # Every site takes as many steps, so that none outpulls the rest by having more data.
         picks = torch.randint(len(data.train), (steps, self.options.batch_size))
         blurs = 2 * math.sqrt(scarcity) * torch.randn(*picks.shape, 2)
         for origins, blur in zip(data.train[picks.to(data.train.device)], blurs.to(data.train.device), strict=True):
@@ -75,6 +79,11 @@ class Forecast(Task[Windows]):
             recurrent.step()
             outputs.step()
             slowing.step()
+        # A site with far less data than the rest fits its own few weeks, and would pull the hardest for it.
+        reach = min(1, len(data.train) / min(typical_size or _AMPLE_WINDOWS, _AMPLE_WINDOWS)) ** 0.25
+        with torch.no_grad():
+            for parameter, before in zip(model.parameters(), start, strict=True):
+                parameter.lerp_(before, 1 - reach)
 
     def error(self, model: nn.Module, data: Windows) -> float:
         """The mean absolute error, in standard deviations of the site's training data."""

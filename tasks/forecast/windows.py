@@ -79,6 +79,13 @@ def cut(path: Path, series: "pd.Series[float]", options: ForecastOptions, device
     }
     for name, origins in parts.items():
         if not len(origins):
+            times = series.dropna().index.to_series()
+            if (gap := times.diff().max()) > (times.iloc[-1] - times.iloc[0]) / 10 and len(times) > window:
+                end = times[times.diff() == gap].iloc[0]
+                raise BractError(
+                    f"{path} has no value between {end - gap} and {end}, which leaves it no {name} window.",
+                    "Correct any stray date, or keep only the rows on one side of the gap.",
+                )
             steps = max(
                 (window + horizon + 1) / (1 - options.test - options.validation),
                 (horizon + 1) / min(options.test, options.validation),

@@ -71,6 +71,7 @@ def test_any_changed_dropped_or_reordered_entry_is_named(finished, tmp_path, edi
         ("UPDATE cosignatures SET site = 'trade' WHERE site = 'plant'", "cosignature of 'trade'"),
         ("DELETE FROM entries; DELETE FROM blocks", "entry 0: it is missing"),
         ("DROP TABLE blocks", "Cannot use"),
+        ("PRAGMA user_version = 0", "not a ledger"),
         ("PRAGMA user_version = 2", "has format 2"),
     ],
 )

@@ -66,7 +66,7 @@ def test_audit_exits_0_or_else_1_naming_the_entry(finished, tmp_path):
 
 @pytest.mark.parametrize(
     ("moment", "ending"),
-    [("start", signal.SIGINT), ("1/500", signal.SIGINT), ("1/500", signal.SIGKILL), ("1/500", signal.SIGTERM)],
+    [("Starting", signal.SIGINT), ("1/500", signal.SIGINT), ("1/500", signal.SIGKILL), ("1/500", signal.SIGTERM)],
 )
 def test_no_process_and_no_key_is_left_behind(tmp_path, moment, ending):
     (tmp_path / "private").mkdir()

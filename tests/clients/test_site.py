@@ -57,7 +57,9 @@ class Round:
         ]
 
     def site(self, name, device="cpu"):
-        learner = Learner(name, self.charter.terms, self.config.sites[name].data, device=device, conduct=Conduct())
+        learner = Learner(
+            name, self.charter.terms, self.config.sites[name].model_copy(update={"device": device}), Conduct()
+        )
         return Site(self.folder / name, self.charter, learner)
 
     def take_in(self, updates):

@@ -13,7 +13,9 @@ SITE = '[sites.north]\ndata = "north.csv"\n'
 def load(folder, text, settings=()):
     (folder / "f.toml").write_bytes(text.encode(errors="replace"))
     config = load_config(folder / "f.toml", settings)
-    make_strategy(config.strategy), make_task(config.task)
+    make_strategy(config.strategy)
+    for name, site in config.sites.items():
+        make_task(config.task, site.options, site=name)
     return config
 
 
@@ -39,7 +41,7 @@ def test_settings_reach_any_depth_and_need_no_quotes(tmp_path):
         (SITE + "[task]\nname = 'forcast'", "Did you mean 'forecast'"),
         (SITE + "[task]\nresample = '7h'", "must divide a day"),
         (SITE + "[task]\nresample = '4h'\nhorizon = '6h'", "not a whole number of steps"),
-        (SITE + "[task]\nwindow = 0", "not a duration"),
+        (SITE + "[task]\nwindow = 0", "too few"),
         (SITE + "[task]\nwindow = 100000", "over 8192 steps"),
         (SITE + "[strategy]\nname = 'pog'", "Did you mean 'poq'"),
         (SITE + "[strategy]\ndecay = 2", "strategy.decay: it should be less than 1"),
@@ -47,6 +49,9 @@ def test_settings_reach_any_depth_and_need_no_quotes(tmp_path):
         ("rounds = true\n" + SITE, "rounds: it should be a valid integer"),
         ("encryption = 'off'\n" + SITE, "'ckks' or 'none'"),
         ("anchor = 'south'\n" + SITE, "'south' is not a site"),
+        ("min_contributors = 4\n" + SITE, "more than the 1 sites"),
+        ("strategy = 'fedavg'\n" + SITE, "such as strategy.name"),
+        (SITE + "hidden = 3", "sites.north: unknown key 'hidden'"),
         ("rounds = 3", "1 to 500 sites, not 0"),
         ("[sites.north]", "sites.north.data: this key is missing"),
         ('[sites."../up"]\ndata = "a"', "cannot name a site"),

@@ -100,8 +100,13 @@ def test_with_too_few_sites_left_nothing_is_opened(tmp_path):
     assert {vote.round for _, vote in records(result.folder, Vote)} == {1, 3}
 
 
-def test_one_site_can_train_alone(tmp_path):
-    assert run(tmp_path, ["trade"]).summary.sites["trade"].weight == 1
+def test_one_site_can_train_alone_on_a_file_that_it_reads_its_own_way(tmp_path):
+    config, file = small_config(tmp_path, ["trade"]), tmp_path / "trade.csv"
+    file.write_text(file.read_text().replace(",", ";7,5;").replace(".", ","), encoding="utf-16")
+    own = {"sites.trade.encoding": "utf-16", "sites.trade.value": "load"}
+    site = simulate(config, out=tmp_path / "run", settings=own).summary.sites["trade"]
+    assert site.weight == 1
+    assert site.metrics["naive_mae"] == pytest.approx(0.0316, abs=1e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

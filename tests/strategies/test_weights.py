@@ -61,6 +61,7 @@ def test_poq_remembers_and_in_time_forgives():
 def test_a_veto_lowers_each_contributors_quality_by_its_share():
     _, weights = PoQ().weigh({}, evidence(honest(), last_vetoed={"a": 0.5, "b": 0.25, "c": 0.25}))
     assert list(weights.values()) == pytest.approx([0.5, 0.75, 0.75, 1, 1])
+    assert PoQ().weigh({}, evidence(honest()[:1], ["a"], last_vetoed={"a": 1}))[1]["a"] > 0
 
 
 @given(st.integers(0, 99), st.lists(st.integers(0, 4), min_size=1, unique=True), st.sampled_from([0, 1e-6, 1]))

@@ -129,6 +129,8 @@ def test_too_little_data_says_how_much_is_enough(tmp_path):
     with pytest.raises(BractError, match=r"too little data.*at least 22 days"):
         load(tmp_path, LOAD.iloc[: 24 * 21])
     assert len(load(tmp_path, LOAD.iloc[: 24 * 22])[1].train)
+    with pytest.raises(BractError, match="no value between 2016-04-09 23:00:00 and 2200-01-01"):
+        load(tmp_path, pd.concat([LOAD, pd.Series(0.5, [pd.Timestamp("2200-01-01")])]))
     with pytest.raises(BractError, match="never changes"):
         load(tmp_path, LOAD * 0 + 0.1)
 

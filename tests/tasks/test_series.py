@@ -102,6 +102,7 @@ def test_offsets_are_honoured_across_a_clock_change(tmp_path):
         (["time;load", *lines("{t};1.234")], {}, "line 2: .*decimals or thousands.*task.decimal"),
         (["time,load", *(row.replace(".", ",") for row in lines())], {}, "line 2: more cells than the header"),
         (["time,load", *lines(), *lines("{t:%Y-%m-%d %H:%M},1")], {}, "comes again with another value"),
+        (["time,load", *lines(), "2024-03-01 00:00,1e30"], {}, r"line 386: 1e\+30 is far outside.*task.missing"),
         (["time,load", *lines()[::4]], {}, 'every 4h.*task.resample = "4h"'),
         (["time,load", *lines(), "1700-01-01 00:00,1"], {"resample": "15min"}, "stray date"),
     ],
@@ -133,3 +134,7 @@ def test_real_exports_read_as_their_sources_say():
     assert (grid.count(), grid.sum()) == (476, pytest.approx(6123615.5))
     air = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="T"))
     assert (str(air.index[0]), len(air), air.sum()) == ("2005-03-18 23:00:00", 400, pytest.approx(6784.9))
+    with pytest.raises(BractError, match=r"task\.missing = \[-200\]"):
+        read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)"))
+    gas = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)", missing=[-200]))
+    assert (gas.count(), gas.sum()) == (394, pytest.approx(740.5))
