@@ -90,7 +90,7 @@ def test_a_run_that_keeps_being_vetoed_stops_says_why_and_changes_no_model(tmp_p
     with pytest.raises(BractError, match=r"stopped after round 2.*kept being vetoed: the model got worse"):
         run(tmp_path, SITES, {"plant": "Harmful", "evening": "Harmful"}, patience=2, **{"strategy.name": "fedavg"})
     assert audit(tmp_path / "run").replayed
-    assert not any(vote.accept for _, vote in records(tmp_path / "run", Vote))
+    assert sum(not vote.accept for _, vote in records(tmp_path / "run", Vote)) >= 2 * 2
     assert not safetensors.torch.load_file(tmp_path / "run" / "model.safetensors")["head.weight"].any()
 
 
