@@ -83,7 +83,7 @@ class SiteKey(ABC):
 
         The products still have their noise, which can reveal the key: round them before they leave the site.
         """
-        products = count * (count + 1) // 2
+        products = len(pairs(count))
         numbers = self._open_numbers(payload, [products, count * _bucket_count(parameters)])
         differences = abs(numbers[products:]).reshape(count, -1).max(axis=1)
         return numbers[:products], [bool(difference < _MISMATCH) for difference in differences]

@@ -86,8 +86,9 @@ class Ledger(LedgerServicer):
 
 def serve_ledger(folder: Path, charter: Charter, *, address: str) -> None:
     """Serve the log in `folder` until the process is ended."""
-    ledger = Ledger(Identity.read(folder), charter, Store(folder, writable=True))
-    server = tls.listen(Identity.read(folder), charter, address, lambda to: add_LedgerServicer_to_server(ledger, to))
+    identity = Identity.read(folder)
+    ledger = Ledger(identity, charter, Store(folder, writable=True))
+    server = tls.listen(identity, charter, address, lambda to: add_LedgerServicer_to_server(ledger, to))
     ledger.failed.wait()
     server.stop(1).wait()
     assert ledger.failure

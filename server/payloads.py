@@ -12,15 +12,15 @@ class Payloads:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def __contains__(self, digest: str) -> bool:
-        return (self._folder / digest).is_file()
+    def __contains__(self, digest: str | None) -> bool:
+        return digest is not None and (self._folder / digest).is_file()
 
     def __getitem__(self, digest: str | None) -> bytes:
-        if digest is None or digest not in self:
+        if digest not in self:
             raise BractError(
                 f"The payload {digest} is missing from {self._folder}.", "Restore the folder from a backup."
             )
-        return (self._folder / digest).read_bytes()
+        return (self._folder / str(digest)).read_bytes()
 
     def keep(self, payload: bytes, digest: str | None = None) -> str:
         """Store a payload and return its hash, which the caller may already have worked out."""

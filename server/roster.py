@@ -76,14 +76,14 @@ class Roster:
             lacking = set(steps.numbers_in(reply))
             for round in self._transcript.closed:
                 if round.number in lacking and round[Outcome].verdict == "accepted" and site not in self.absent:
-                    if (digest := round[Weighing].sum or "") in self._payloads:
+                    if (digest := round[Weighing].sum) in self._payloads:
                         self._exchange({site: self._message(site, Step.VOTE, round.number, [self._payloads[digest]])})
                     else:
                         self.absent[site] = "it has lost the model"
 
     def _invitation(self, site: str) -> Message:
         keys = self._transcript.run.get(Keys)
-        sealed = keys.sealed.get(site, "") if keys else ""
+        sealed = keys.sealed.get(site) if keys else None
         return self._message(site, Step.JOIN, 0, [self._payloads[sealed]] if sealed in self._payloads else [])
 
     def _message(self, site: str, step: Step, round: int, payloads: Sequence[bytes]) -> Message:

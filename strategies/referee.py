@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ..crypto import gram
+from ..crypto.cipher import pairs
 from ..proto.errors import Refused
 from ..proto.records import (
     Answer,
@@ -176,7 +177,7 @@ class Referee:
         agreed = self.agreed_products(round) if intake.products else None
         if agreed != (None if products is None else Answer.digest(products)):
             raise Refused("the server records inner products other than those the sites decrypted")
-        if products and len(products) == len(sites) * (len(sites) + 1) // 2:
+        if products and len(products) == len(pairs(len(sites))):
             matrix = gram.matrix(products, len(sites))
             within = gram.fit(matrix)
             unfit = [site for site, fits in zip(sites, within, strict=True) if not fits]
