@@ -1,22 +1,29 @@
 """Checking a stored ledger from its first entry to its last."""
 
 import os
-from contextlib import closing
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations, pairwise
 from pathlib import Path
 
-from ..ledger.blocks import Checkpoint, signed_note
+from ..ledger.blocks import Checkpoint, signed_note, verifier_keys
 from ..ledger.entries import charter_in
-from ..ledger.log import BrokenLedger, Log, blame
+from ..ledger.log import BrokenLedger, Log, blame, is_ahead
 from ..ledger.merkle import HASH_BYTES, Tree, leaf_hash
-from ..ledger.store import FILE, Store
+from ..ledger.store import FILE, read_all
 from ..proto import files
 from ..proto.bract_pb2 import Page
 from ..proto.charter import sha256
+from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError, Refused
-from ..proto.records import End
+from ..proto.records import End, Entry
 from ..strategies import chartered_strategy
 from ..strategies.referee import Referee
+from . import copies
+from .ciphertexts import Recomputation
+from .findings import notes
+
+PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -28,67 +35,135 @@ class Audit:
     """Whether this release has the run's strategy, and so checked the weights against it."""
     has_model: bool
     """Whether the folder holds a model, which is then the recorded one."""
-    checkpoint: str
-    """The last block as a C2SP signed note."""
+    checkpoints: list[str]
+    """Each block as a C2SP signed note."""
+    redone: int | None
+    """How many rounds' arithmetic was done again, if there was a folder of ciphertexts."""
 
     @property
     def fingerprint(self) -> str:
-        return self.log.charter.fingerprint
+        """That of the run's first charter."""
+        return self.log.charter.run
+
+    @property
+    def checkpoint(self) -> str:
+        return self.checkpoints[-1]
+
+    @property
+    def findings(self) -> list[str]:
+        """The amendments, and whatever is on record about a site."""
+        amendments = pairwise(self.log.transcript.membership.charters)
+        return [f"Amendment {new.fingerprint} {new.changes_from(old)}." for old, new in amendments] + [
+            f"Round {round.number}, {site}: {note}."
+            for round in self.log.transcript.closed
+            for site, note in notes(round).items()
+        ]
+
+    def export(self, folder: PathLike) -> None:
+        """Write each block as `N.checkpoint`, and the keys that verify them as `keys.txt`."""
+        keys = {key: None for charter in self.log.witnesses for key in verifier_keys(charter)}
+        files.write(Path(folder, "keys.txt"), "".join(f"{key}\n" for key in keys).encode())
+        for number, note in enumerate(self.checkpoints, 1):
+            files.write(Path(folder, f"{number}.checkpoint"), note.encode())
 
     def __str__(self) -> str:
         log, strategy = self.log, self.log.charter.terms.strategy.name
-        weights = (
+        parts = [
+            f"The ledger holds: {len(log.tree)} entries in {len(log.checkpoints)} cosigned blocks.",
             f"Replaying {strategy} gives the recorded weights."
             if self.replayed
-            else f"The weights were not replayed: version {log.charter.strategy_version} of {strategy!r} is absent."
-        )
-        model = "The model is the recorded one." if self.has_model else "The folder has no model to check."
-        return f"The ledger holds: {len(log.tree)} entries in {len(log.checkpoints)} cosigned blocks. {weights} {model}"
+            else f"The weights were not replayed: version {log.charter.strategy_version} of {strategy!r} is absent.",
+            "The model is the recorded one." if self.has_model else "The folder has no model to check.",
+        ]
+        if self.redone is not None:
+            parts.append(
+                f"The kept ciphertexts give the recorded products and sums in {self.redone} of "
+                f"{len(log.transcript.closed)} rounds."
+            )
+        return " ".join(parts)
 
 
-def audit(folder: str | os.PathLike[str], *, accept: str | None = None) -> Audit:
-    """Verify the ledger in `folder`, and the model if one is there. Raises `BractError` at the first fault.
+def audit(
+    folder: PathLike,
+    *,
+    accept: str | None = None,
+    compare: Iterable[PathLike] = (),
+    ciphertexts: PathLike | None = None,
+) -> Audit:
+    """Verify the ledger in a run's, a site's or a hub's folder, and any model there. Raises `BractError` at a fault.
 
     Anyone can make up a sound ledger under a charter of their own; `accept` names the charter that you expect.
+    `compare` are other copies, which must tell the same history. `ciphertexts` is the server's `payloads` folder.
     """
     folder = Path(folder).parent if Path(folder).name == FILE else Path(folder)
-    with closing(Store(folder, writable=False)) as store:
-        page = store.read()
-    _compare_leaves(page)
-    with blame("entry 0"):
-        if not page.entries:
-            raise Refused("it is missing")
-        log = Log(charter_in(page.entries[0]))
-    if accept is not None and accept.strip().lower() != log.charter.fingerprint:
-        raise BractError(
-            f"The charter's fingerprint is {log.charter.fingerprint}, not {accept}.", "This is another run."
-        )
-    try:
-        strategy = chartered_strategy(log.charter)
-    except BractError:
-        strategy = None
-    log.observe = Referee(log.transcript, strategy).observe
-    log.extend(page)
+    kept = Path(ciphertexts) if ciphertexts else folder / SERVER / files.PAYLOADS
+    replay = _Replay(
+        folder, accept, kept if ciphertexts or os.access(kept, os.R_OK) else None, required=bool(ciphertexts)
+    )
+    log, page = replay.log, replay.page
+    others = [_Replay(Path(other)) for other in compare]
+    for one, other in combinations([replay, *others], 2):
+        copies.compare((one.folder, other.folder), (one.log, other.log), (one.entries, other.entries))
 
     if not log.ended:
+        longer = [
+            f"{each.folder} has {len(each.log.tree)}" for each in others if is_ahead(each.log.position, log.position)
+        ]
         raise BrokenLedger(
             f"The ledger is unfinished: its {len(log.tree)} entries are sound, but entry {len(log.tree)} is missing "
             "or the end is not cosigned.",
-            "The run was interrupted, or this copy is cut short.",
+            f"The copy in {folder} is cut short: {longer[0]}."
+            if longer
+            else "The run has not ended, or this copy is cut short.",
         )
-    for number in range(1, len(log.checkpoints) + 1):
+    for number, (signed, charter) in enumerate(zip(log.cosignatures, log.witnesses, strict=True), 1):
         with blame(f"block {number}"):
             if not log.is_final(number):
-                raise Refused(f"{len(log.cosignatures[number - 1])} sites cosigned it, not {log.charter.quorum}")
+                raise Refused(f"{len(signed)} sites cosigned it, not {charter.quorum}")
     model, recorded = folder / files.MODEL, log.transcript.run[End].model
     if model.is_file() and sha256(model.read_bytes()) != recorded:
         raise BractError(f"{model} is not the model that the ledger records, {recorded}.", "Take a site's copy of it.")
+    blocks = zip(log.witnesses, page.blocks, log.cosignatures, strict=True)
     return Audit(
         log,
-        strategy is not None,
+        replay.referee.strategy is not None,
         model.is_file(),
-        signed_note(log.charter, page.blocks[-1], log.cosignatures[-1].values()),
+        [signed_note(charter, block, signed.values()) for charter, block, signed in blocks],
+        replay.recomputation.rounds if replay.recomputation else None,
     )
+
+
+class _Replay:
+    """One copy, verified as far as it goes."""
+
+    def __init__(
+        self, folder: Path, accept: str | None = None, ciphertexts: Path | None = None, *, required: bool = False
+    ) -> None:
+        self.folder = folder = folder.parent if folder.name == FILE else folder
+        places = (folder, folder / LEDGER, folder / SERVER)
+        self.page = page = read_all(next((each for each in places if os.access(each / FILE, os.R_OK)), folder))
+        _compare_leaves(page)
+        with blame("entry 0"):
+            if not page.entries:
+                raise Refused("it is missing")
+            self.log = log = Log(charter_in(page.entries[0]))
+        try:
+            self.referee = Referee(log.transcript, chartered_strategy(log.charter))
+        except BractError:
+            self.referee = Referee(log.transcript, None)
+        self.recomputation = Recomputation(log.transcript, ciphertexts, required=required) if ciphertexts else None
+        self.entries: list[Entry] = []
+        log.observe = self._observe
+        log.extend(page)
+        fingerprints = [charter.fingerprint for charter in log.transcript.membership.charters]
+        if accept is not None and accept.strip().lower() not in fingerprints:
+            raise BractError(f"The charter's fingerprint is {fingerprints[-1]}, not {accept}.", "This is another run.")
+
+    def _observe(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.referee.observe(entry)
+        if self.recomputation:
+            self.recomputation.observe(entry)
 
 
 def _compare_leaves(page: Page) -> None:

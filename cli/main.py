@@ -1,5 +1,6 @@
 """The commands. Each imports its work only when it runs, so that `--help` is quick."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ..proto.errors import BractError
+from . import federation
 
 app = typer.Typer(
     help="Federated learning whose updates stay encrypted, are checked unopened, and go on a ledger.",
@@ -39,23 +41,39 @@ def simulate(
     simulation.simulate(file, out=out, settings=dict(map(parse_setting, settings or [])), port=port)
 
 
+app.add_typer(federation.app)
+
+
 @app.command()
 def audit(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or a site's folder.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or a site's or a hub's.")],
     accept: Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="Fail unless this is the charter.")] = None,
+    compare: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Another copy, which must tell the same history.")
+    ] = None,
+    ciphertexts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The server's payloads folder: redo its products and sums.")
+    ] = None,
     checkpoint: Annotated[
         bool, typer.Option("--checkpoint", help="Print just the last block, as a C2SP note.")
     ] = False,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write every block as a C2SP note, with the keys.")
+    ] = None,
 ) -> None:
     """Check a run's ledger. Exit 0 if it holds; else exit 1, naming the first bad entry."""
     from ..audit import audit
 
-    result = audit(folder, accept=accept)
-    typer.echo(result.checkpoint if checkpoint else f"Charter: {result.fingerprint}\n{result}\n", nl=False)
+    result = audit(folder, accept=accept, compare=compare or (), ciphertexts=ciphertexts)
+    if export:
+        result.export(export)
+    lines = [f"Charter: {result.fingerprint}", str(result), *result.findings, ""]
+    typer.echo(result.checkpoint if checkpoint else "\n".join(lines), nl=False)
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop in good order, as on Ctrl-C
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Bract says what went wrong, and a port scan is not news
     try:
         app()
     except BractError as error:

@@ -1,29 +1,42 @@
 """A site as a Flower `ClientApp`, and a process that runs it against Bract's own `Grid`."""
 
+import logging
+import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import chain
-from queue import SimpleQueue
+from queue import Empty, Full, Queue, SimpleQueue
 
 import grpc
 
-from ..crypto import tls
+from ..crypto.link import Link
 from ..proto import steps
 from ..proto.bract_pb2_grpc import GridStub
-from ..proto.errors import Refused
-from ..proto.flower import ClientApp, Context, Error, Message, enter, from_frames, to_frames
+from ..proto.config import SERVER
+from ..proto.errors import BractError, Refused
+from ..proto.flower import ClientApp, Context, Error, Message, enter
+from ..proto.frames import from_frames, to_frames
 from ..proto.steps import Step
 from .site import Site
 
+_IDLE_SECONDS = 1
+"""How often a site with nothing to do looks at the ledger."""
+_logger = logging.getLogger(__name__)
+
 
 def client_app(site: Site) -> ClientApp:
+    said: set[str] = set()
+
     def handler(step: Step) -> Callable[[Message, Context], Message]:
         def handle(message: Message, context: Context) -> Message:
-            round, payload = steps.round_of(message.content), b"".join(steps.payloads_of(message.content))
+            round, payloads = steps.round_of(message.content), steps.payloads_of(message.content)
             try:
-                return Message(steps.wrap(round, site.respond(step, round, payload)), reply_to=message)
+                return Message(steps.wrap(round, site.respond(step, round, *payloads)), reply_to=message)
             except Refused as refusal:
+                if refusal.cause not in said and len(said) < 10_000:
+                    said.add(refusal.cause)
+                    _logger.info("Refused the server's step %s: %s.", step.name.lower(), refusal)
                 return Message(Error(0, str(refusal)), reply_to=message)
 
         return handle
@@ -35,19 +48,79 @@ def client_app(site: Site) -> ClientApp:
     return app
 
 
-def attend(site: Site) -> None:
-    """Dial the server and answer it, again after every break, until the run has ended."""
-    app, context = client_app(site), enter(site.charter, site.identity.name)
-    stub = GridStub(tls.dial(site.identity, site.charter.server))
-    while not site.has_left():
+class _Line:
+    """The stream to the server. A thread of its own dials it again after every break, even while the site trains."""
+
+    def __init__(self, site: Site) -> None:
+        self._link: Link[GridStub] = Link(site.identity, site.membership, SERVER, GridStub)
+        self._limit = site.message_limit
+        self._inbox: Queue[tuple[Message, SimpleQueue[Message | None]] | BractError] = Queue(maxsize=1)
+        self._closed = threading.Event()
+        self._hang_up: Callable[[], object] = lambda: None
+        self._thread = threading.Thread(target=self._keep_dialling, daemon=True)
+        self._thread.start()
+
+    def answer(self, reply_to: Callable[[Message], Message]) -> bool:
+        """Answer the next message, if one comes soon."""
+        try:
+            item = self._inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            return False
+        if isinstance(item, BractError):
+            raise item
+        item[1].put(reply_to(item[0]))
+        return True
+
+    def close(self) -> None:
+        self._closed.set()
+        self._hang_up()
+        self._thread.join(5)
+
+    def _keep_dialling(self) -> None:
+        try:
+            while not self._closed.is_set():
+                self._attend()
+        except BractError as error:
+            self._post(error)
+
+    def _attend(self) -> None:
         replies: SimpleQueue[Message | None] = SimpleQueue()
-        stream = stub.Attend(chain.from_iterable(map(to_frames, iter(replies.get, None))))
-        with suppress(grpc.RpcError, Refused):
-            for message in from_frames(stream):
-                if message.has_content() and message.metadata.message_type in list(Step):
-                    replies.put(app(message, context))
-                else:
-                    replies.put(Message(Error(0, "this site knows no such step"), reply_to=message))
-        replies.put(None)
-        stream.cancel()
-        time.sleep(0.1)
+        stream = self._link.stub.Attend(chain.from_iterable(map(to_frames, iter(replies.get, None))))
+        self._hang_up = stream.cancel
+        try:
+            for message in () if self._closed.is_set() else from_frames(stream, self._limit):
+                self._link.succeeded()
+                self._post((message, replies))
+                del message  # it can be gigabytes, and the next may be hours away
+        except grpc.RpcError as error:
+            if not self._closed.is_set():
+                self._link.failed(error)
+        except Refused as refusal:
+            _logger.warning("Refused what the server sent: %s.", refusal)
+            time.sleep(1)
+        finally:
+            replies.put(None)
+            stream.cancel()
+
+    def _post(self, item: tuple[Message, SimpleQueue[Message | None]] | BractError) -> None:
+        while not self._closed.is_set():
+            with suppress(Full):
+                return self._inbox.put(item, timeout=0.2)
+        return None
+
+
+def attend(site: Site) -> None:
+    """Dial the server and answer it until the run has ended. The model is then in the site's folder."""
+    app, context = client_app(site), enter(site.membership.charter, site.identity.name)
+
+    def reply_to(message: Message) -> Message:
+        if message.has_content() and message.metadata.message_type in list(Step):
+            return app(message, context)
+        return Message(Error(0, "this site knows no such step"), reply_to=message)
+
+    with closing(site), closing(_Line(site)) as line:
+        _logger.info("Site %s is ready.", site.identity.name)
+        site.look()
+        while not site.has_left:
+            if not line.answer(reply_to):
+                site.look()

@@ -4,11 +4,12 @@ The server's message only says which step is due and carries its ciphertext. The
 else from its own verified copy of the ledger. Asked twice, it gives the same answer.
 """
 
+import logging
 import math
 import statistics
 from collections.abc import Callable
 from functools import cached_property
-from itertools import compress, takewhile
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -26,16 +27,15 @@ from ..proto.records import (
     Abstention,
     Answer,
     Challenge,
-    End,
     Finding,
     Intake,
-    Keys,
     Opening,
     Outcome,
     Probe,
     Ready,
     Result,
     Sketch,
+    Snapshot,
     Update,
     Vote,
     Weighing,
@@ -44,6 +44,8 @@ from ..proto.steps import Step
 from ..proto.transcript import Round
 from ..strategies import chartered_strategy
 from ..strategies.referee import Referee
+from .acceptance import Standing
+from .holding import Holding
 from .keys import KeyRing
 from .learner import Learner
 from .memory import Memory
@@ -51,62 +53,101 @@ from .memory import Memory
 _LARGEST_CLAIM = 1e100
 _SMALL_ERROR = 0.1
 """Below this, training's own noise is a large share of the error, and would be vetoed."""
+_logger = logging.getLogger(__name__)
 
 
 class Site:
     def __init__(self, folder: Path, charter: Charter, learner: Learner) -> None:
-        self.identity, self.charter = Identity.read(folder), charter
+        """`charter` is one that the site's operator has accepted."""
+        self.identity = Identity.read(folder)
         self._folder, self._learner, self._name = folder, learner, learner.name
-        self._memory = Memory(folder / "memory")
-        self._keys = KeyRing(self.identity, charter, self._memory)
-        self._log = Log(charter)
-        self._transcript = self._log.transcript
+        self.log = Log(charter)
+        self._transcript, self.membership = self.log.transcript, self.log.transcript.membership
         self._referee = Referee(self._transcript, chartered_strategy(charter))
-        self._log.observe = self._referee.observe
-        self._ledger = LedgerClient(self.identity, self._log, Store(folder, writable=True))
+        self.log.observe = self._referee.observe
+        self._ledger = LedgerClient(self.identity, self.log, Store(folder, writable=True))
+        self._memory = Memory(folder / "memory")
+        self._keys = KeyRing(self.identity, self.membership, self._memory)
+        self._held = Holding(learner.first_model, self._transcript, self._memory)
+        self._standing = Standing(folder, self.identity, self._ledger)
         self._errors: dict[str, float | None] = {}
+        self._announced = len(self._transcript.closed)
+        self._ended_at_start = self.log.ended
+        self.has_left = False
+        """Whether the run has ended and the model is in the site's folder."""
 
-    def respond(self, step: Step, round: int, payload: bytes) -> list[bytes]:
+    def close(self) -> None:
+        self._ledger.close()
+
+    def message_limit(self) -> int:
+        members, learner = len(self.membership.newest.members), self._learner
+        return steps.message_limit(members=members, parameters=learner.parameters, model_bytes=len(learner.first_model))
+
+    def look(self) -> None:
+        """Read the ledger, and do what follows from it alone."""
+        if self._ended_at_start:  # the ledger may be gone by now
+            return self._leave()
+        self._ledger.sync()
+        self._held.follow_ledger()
+        for round in self._transcript.closed[self._announced :]:
+            _logger.info("%s", round)
+            self._announced = round.number
+        if self.log.ended:
+            self._ledger.cosign()
+            return self._leave()
+        return self._standing.consider_proposal()
+
+    def respond(self, step: Step, round: int, *payloads: bytes) -> list[bytes]:
         """The reply's payloads. Raises `Refused` if the ledger does not bear the request out."""
-        self._sync()
-        handlers: dict[Step, Callable[[Round, bytes], list[bytes]]] = {
-            Step.DEAL: self._deal,
+        self.look()
+        if self.has_left:
+            return []
+        self._standing.require_accepted()
+        handlers: dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]] = {
             Step.JOIN: self._join,
+            Step.DEAL: self._deal,
+            Step.KEY: lambda _, payloads: self._keys.accept(payloads),
+            Step.SHARE: lambda _, payloads: self._held.snapshot(b"".join(payloads)[:256].decode(errors="replace")),
+            Step.CATCH_UP: self._catch_up,
             Step.TRAIN: self._train,
             Step.SKETCH: self._sketch,
             Step.ANSWER: self._answer,
             Step.VOTE: self._vote,
             Step.PROBE: self._find,
-            Step.COSIGN: self._cosign,
+            Step.COSIGN: lambda *_: self._ledger.cosign(),
             Step.TEST: self._test,
-            Step.LEAVE: self._leave,
         }
-        return handlers[step](self._transcript.round(round), payload)
+        records = self._transcript.round(round)
+        if step not in handlers:
+            raise Refused("the run has not ended")
+        if records.get(Outcome):
+            raise Refused(f"round {round} is closed")
+        return handlers[step](records, list(payloads)) or []
 
-    def has_left(self) -> bool:
-        """Whether the run has ended, asking the ledger if need be. The model is then in the site's folder."""
-        if not self._log.ended:
-            self._sync()
-        if self._log.ended:
-            self._leave(self._transcript.run, b"")
-        return self._log.ended
+    def _join(self, run: Round, _: list[bytes]) -> list[bytes]:
+        if not self._transcript.rounds and self._name not in self._transcript.run.all(Ready):
+            ready = Ready(
+                model=self._held.digest,
+                parameters=self._learner.parameters,
+                norm=_claim(length(self._first_update)),
+                model_bytes=len(self._held.model),
+            )
+            self._ledger.append(ready)
+        needs = {Step.KEY: self._keys.lacks_key, Step.CATCH_UP: self._held.is_behind}
+        return [step.encode() for step, needed in needs.items() if needed]
 
-    def _deal(self, run: Round, _: bytes) -> list[bytes]:
+    def _deal(self, run: Round, _: list[bytes]) -> list[bytes]:
         record, payloads = self._keys.deal()
         self._ledger.append(record)
         return payloads
 
-    def _join(self, run: Round, sealed: bytes) -> list[bytes]:
-        if self.charter.terms.encryption == "ckks":
-            if not sealed:  # the dealer was late, and the server only calls it back
-                return []
-            self._keys.accept(run[Keys], sealed)
-        if not self._transcript.rounds and self._name not in run.all(Ready):
-            norm = _claim(length(self._first_update))
-            self._ledger.append(Ready(model=self._digest, parameters=self._learner.parameters, norm=norm))
-        return [steps.numbers_payload(self._lacking())]
+    def _catch_up(self, run: Round, snapshot: list[bytes]) -> None:
+        self._held.catch_up(self.identity, snapshot)
+        if self._name not in (round := self._transcript.rounds[-1]).all(Snapshot):
+            self._ledger.append(Snapshot(round=round.number, model=self._held.digest))
+        _logger.info("Caught up from another site's snapshot, in round %d.", round.number)
 
-    def _train(self, round: Round, _: bytes) -> list[bytes]:
+    def _train(self, round: Round, _: list[bytes]) -> list[bytes]:
         opening = round[Opening]
         if self._name in round.all(Abstention):
             return []
@@ -114,14 +155,14 @@ class Site:
         if not kept or Update.model_validate_json(kept["record"]).round != round.number:
             if self._name not in opening.sites or round.get(Challenge) or round.get(Intake):
                 raise Refused(f"round {round.number} asks no update of this site")
-            self._require_model(opening.model)
-            update = self._first_update if round.number == 1 else self._next_update(round.number)
+            self._held.require_current()
+            key, update = self._keys.key, self._update(round.number)
             if fault := self._fault(update):
                 self._ledger.append(Abstention(round=round.number, reason=fault))
                 return []
             whole, residue = quantise(update + np.frombuffer(kept["residue"]) if kept else update, opening.bound)
             whole = self._learner.conduct.steps(whole, round.number)
-            payload = self._learner.conduct.payload(whole, self._keys.key.encrypt, round.number)
+            payload = self._learner.conduct.payload(whole, key.encrypt, round.number)
             record = Update(
                 round=round.number,
                 model=opening.model,
@@ -138,9 +179,9 @@ class Site:
         self._ledger.append(Update.model_validate_json(kept["record"]))
         return [kept["payload"]]
 
-    def _sketch(self, round: Round, _: bytes) -> list[bytes]:
+    def _sketch(self, round: Round, _: list[bytes]) -> list[bytes]:
         challenge = round[Challenge]
-        if self._name not in challenge.sites or round.get(Intake):
+        if self._name not in (round.get(Intake) or challenge).sites:
             raise Refused(f"round {round.number} asks no sketch of this site")
         if self._memory["sketch"].get("round") != str(round.number).encode():
             payload = self._keys.key.encrypt_sketch(self._own_steps(), bytes.fromhex(challenge.seed))
@@ -149,9 +190,9 @@ class Site:
         self._ledger.append(Sketch(round=round.number, payload=sha256(payload)))
         return [payload]
 
-    def _answer(self, round: Round, payload: bytes) -> list[bytes]:
+    def _answer(self, round: Round, payloads: list[bytes]) -> list[bytes]:
         sites, parameters = round[Intake].sites, round[Opening].parameters
-        _require_hash(payload, round[Intake].products)
+        payload = _recorded(payloads, round[Intake].products)
         if round.get(Weighing):
             raise Refused(f"round {round.number} is past its inner products")
         products = gram.disclose(*self._keys.key.open_products(payload, len(sites), parameters), parameters)
@@ -162,93 +203,64 @@ class Site:
         self._ledger.append(Answer(round=round.number, products=Answer.digest(products)))
         return [steps.numbers_payload(products)]
 
-    def _vote(self, round: Round, payload: bytes) -> list[bytes]:
+    def _vote(self, round: Round, payloads: list[bytes]) -> None:
         # The sum's hash is on disk in the ledger's copy, which takes no second weighing for a round.
         opening, weighing = round[Opening], round[Weighing]
-        _require_hash(payload, weighing.sum)
+        payload = _recorded(payloads, weighing.sum)
         if self._name in round.all(Vote):
-            return []
-        self._require_model(opening.model)
+            return
+        self._held.require_current()
         mean = self._keys.key.open_sum(payload, opening.parameters)
         mean /= sum(weighing.weights.values()) * NORM
-        outcome = round.get(Outcome)
         model = None
-        if _has_implied_norm(round, mean) or (outcome and outcome.verdict == "accepted"):
-            model = self._learner.apply(self._model, mean[: opening.parameters] * opening.bound)
-            self._memory["candidate"] = {"model": model}
-        if outcome:  # this site is catching up
-            self._adopt()
-            return []
-        before, after = self._error(self._model), self._error(model) if model else None
-        tolerance = self.charter.terms.veto_tolerance
+        if _has_implied_norm(round, mean):
+            model = self._learner.apply(self._held.model, mean[: opening.parameters] * opening.bound)
+            self._held.consider(model)
+        before, after = self._error(self._held.model), self._error(model) if model else None
+        tolerance = round.charter.terms.veto_tolerance
         accept = after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
         digest = sha256(model) if model else None
         self._ledger.append(
             Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
         )
-        return []
 
-    def _find(self, round: Round, payload: bytes) -> list[bytes]:
-        _require_hash(payload, round[Probe].projections)
-        sites = round[Intake].sites
+    def _find(self, round: Round, payloads: list[bytes]) -> None:
+        payload, sites = _recorded(payloads, round[Probe].projections), round[Intake].sites
         over = self._keys.key.oversized(payload, len(sites), sketched=bool(round[Intake].products))
         self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
-        return []
 
-    def _cosign(self, run: Round, _: bytes) -> list[bytes]:
-        self._ledger.cosign()
-        return [steps.numbers_payload(self._lacking())]
+    def _test(self, run: Round, _: list[bytes]) -> None:
+        if not self._referee.status:
+            raise Refused("the run is not over")
+        self._held.require_current()
+        if self._name not in self._transcript.run.all(Result):
+            metrics = self._learner.metrics(self._held.model)
+            finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+            self._ledger.append(Result(model=self._held.digest, metrics=finite))
 
-    def _test(self, run: Round, _: bytes) -> list[bytes]:
-        self._require_model(self._referee.end().model)
-        if self._name not in run.all(Result):
-            metrics = {
-                name: value for name, value in self._learner.metrics(self._model).items() if math.isfinite(value)
-            }
-            self._ledger.append(Result(model=self._digest, metrics=metrics))
-        return []
-
-    def _leave(self, run: Round, _: bytes) -> list[bytes]:
-        if run[End].model != self._digest:
-            raise BractError(f"The run ended without {self._name}.", "Get the model from another site.")
-        if not (self._folder / files.MODEL).exists():
-            files.write(self._folder / files.PREVIEW, self._learner.preview(self._model).model_dump_json().encode())
-            files.write(self._folder / files.MODEL, self._model)
-        return []
-
-    def _sync(self) -> None:
-        self._ledger.sync()
-        self._adopt()
-
-    def _adopt(self) -> None:
-        """Take on the model that this site last made from a sum, once the ledger has accepted it."""
-        if (lacking := self._lacking()) and (candidate := self._memory["candidate"]):
-            digest = sha256(candidate["model"])
-            if digest == self._transcript.round(lacking[0])[Outcome].model:
-                self._memory["model"] = {"model": candidate["model"], "digest": digest.encode()}
-
-    def _lacking(self) -> list[int]:
-        """The rounds that have changed the model since this site's."""
-        behind = takewhile(lambda round: round[Outcome].model != self._digest, reversed(self._transcript.closed))
-        return sorted(round.number for round in behind if round[Outcome].model != round[Opening].model)
-
-    @property
-    def _model(self) -> bytes:
-        return self._memory["model"].get("model", self._learner.first_model)
-
-    @property
-    def _digest(self) -> str:
-        return self._memory["model"].get("digest", b"").decode() or sha256(self._learner.first_model)
+    def _leave(self) -> None:
+        path = self._folder / files.MODEL
+        self._held.follow_ledger()
+        if self._held.is_behind and not (path.is_file() and self._held.take(path.read_bytes())):
+            raise BractError(
+                f"The run ended while {self._name} was away.",
+                f"Copy another site's {files.MODEL} to {path}, and run the command again.",
+            )
+        files.write(self._folder / files.PREVIEW, self._learner.preview(self._held.model).model_dump_json().encode())
+        files.write(path, self._held.model)
+        self.has_left = True
 
     @cached_property
     def _first_update(self) -> Floats:
         """Joining needs its norm, and the first round the rest."""
         return self._learner.train(self._learner.first_model, 1, None)
 
-    def _next_update(self, number: int) -> Floats:
+    def _update(self, number: int) -> Floats:
+        if number == 1 and self._held.digest == self._held.first_digest:
+            return self._first_update
         last = self._transcript.round(number - 1)
-        sizes = [last.all(Update)[site].examples for site in last[Intake].sites]
-        return self._learner.train(self._model, number, statistics.median(sizes) if sizes else None)
+        sizes = [last.all(Update)[site].examples for site in last[Intake].sites] if last.number else []
+        return self._learner.train(self._held.model, number, statistics.median(sizes) if sizes else None)
 
     def _own_steps(self) -> Floats:
         return np.frombuffer(self._memory["update"]["steps"], "<i4").astype(np.float64)
@@ -264,18 +276,15 @@ class Site:
             return f"its update has shape {update.shape}, not ({self._learner.parameters},)"
         return None if _claim(length(update)) is not None else "its update holds NaN or infinity"
 
-    def _require_model(self, digest: str) -> None:
-        if digest != self._digest:
-            raise Refused("this site holds another model")
-
 
 def _claim(value: float) -> float | None:
     return value if 0 <= value <= _LARGEST_CLAIM else None
 
 
-def _require_hash(payload: bytes, recorded: str | None) -> None:
-    if sha256(payload) != recorded:
-        raise Refused("the ciphertext is not the one on the ledger")
+def _recorded(payloads: list[bytes], digest: str | None) -> bytes:
+    if [*map(sha256, payloads)] != [digest]:
+        raise Refused("the server's ciphertext is not the one on the ledger")
+    return payloads[0]
 
 
 def _has_implied_norm(round: Round, mean: Floats) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import packing, seal
 from .cipher import Calculator, SiteKey, pairs
-from .fixed import CHUNK, Floats
+from .fixed import CHUNK, NORM, Floats, length
 from .seal import SCALE, Ciphertext
 
 _CONJUGATION = 2 * seal.DEGREE - 1
@@ -22,6 +22,14 @@ def generate_keys() -> tuple[bytes, bytes]:
     generator = api.KeyGenerator(seal.context())
     galois = generator.create_galois_keys([*packing.GALOIS_ELEMENTS, _CONJUGATION])
     return seal.save(generator.secret_key()), seal.save(generator.create_relin_keys()) + seal.save(galois)
+
+
+def belong_together(key: SiteKey, evaluation_keys: bytes) -> bool:
+    """Whether a known inner product comes out right, which takes every one of the evaluation keys."""
+    calculator, steps = CkksCalculator(evaluation_keys), np.rint(np.random.default_rng().normal(0, 500, CHUNK))
+    received = calculator.receive(CHUNK, key.encrypt(steps), key.encrypt_sketch(steps, b""))
+    (square,), (true,) = key.open_products(calculator.products([received], b"", b""), 1, CHUNK)
+    return true and bool(abs(square - length(steps) ** 2) < NORM)
 
 
 class CkksKey(SiteKey):

@@ -8,13 +8,13 @@ from cryptography.exceptions import InvalidSignature, InvalidTag
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from ..proto import files
 from ..proto.charter import Key, Party
-from ..proto.errors import BractError, Refused
-from ..proto.schema import Frozen
-from .certificates import new_authority
+from ..proto.errors import Refused
+from ..proto.schema import Frozen, parse_document
+from .certificates import new_authority, self_sign, subject
 
 FILE = "identity.json"
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -42,15 +42,23 @@ class Identity(Frozen):
                 authority_secret=authority_secret,
                 authority=authority,
             )
-            files.write(folder / FILE, identity.model_dump_json().encode(), secret=True)
+            identity._write(folder)
         return cls.read(folder)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            return cls.model_validate_json(files.read_text(folder / FILE, limit=2**20))
-        except ValidationError:
-            raise BractError(f"{folder / FILE} is not an identity of format 1.", "Restore it from a backup.") from None
+        path = folder / FILE
+        text = files.read_text(path, limit=2**20)
+        return parse_document(cls, text, source=path, kind="an identity", remedy="Restore it from a backup.")
+
+    def renew(self, folder: Path) -> Self:
+        """Give the authority new dates. Its key stays, so what it issues verifies under the old certificate too."""
+        renewed = self.model_copy(update={"authority": self_sign(self.authority_secret, subject(self.authority))})
+        renewed._write(folder)
+        return renewed
+
+    def _write(self, folder: Path) -> None:
+        files.write(folder / FILE, self.model_dump_json().encode(), secret=True)
 
     @property
     def party(self) -> Party:
@@ -67,7 +75,7 @@ class Identity(Frozen):
         try:
             return _SUITE.decrypt(sealed, X25519PrivateKey.from_private_bytes(self.sealing_secret), info=purpose)
         except (InvalidTag, ValueError):
-            raise Refused(f"the key was not sealed to {self.name}") from None
+            raise Refused(f"it was not sealed to {self.name}") from None
 
 
 def seal(secret: bytes, to: Party, *, purpose: bytes) -> bytes:

@@ -1,74 +1,189 @@
-"""gRPC over mutual TLS, between the parties of one charter."""
+"""gRPC over mutual TLS, between the parties of one run."""
 
+import logging
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from importlib.metadata import version
+from typing import NoReturn
 
 import grpc
 
 from ..proto.charter import Charter, Service
+from ..proto.config import MAX_SITES
+from ..proto.errors import BractError
+from ..proto.membership import Membership
 from ..proto.ports import reserve
-from .certificates import HOST, issue, issued_by
+from .certificates import HOST, REISSUE_SECONDS, is_authority, issue, issued_by, lapse, subject
 from .identity import Identity
 
-MAX_RPC_BYTES = 16 * 2**20
+PROTOCOL = 1
+"""Goes up whenever two releases could not run together."""
+MAX_RPC_BYTES = 4 * 2**20
+NOT_YET, NEVER = grpc.StatusCode.ABORTED, grpc.StatusCode.PERMISSION_DENIED
+"""How a service turns a caller away. The details say why."""
 _BOTH_ENDS = [
     ("grpc.max_receive_message_length", MAX_RPC_BYTES),
     # Pings keep a connection open through a long training, and show when it has died.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
+_logger = logging.getLogger(__name__)
 
 
-def dial(identity: Identity, service: Service) -> grpc.Channel:
+def dial(identity: Identity, service: Service, run: str) -> grpc.Channel:
     """A channel that trusts `service` alone, and keeps trying until it is there."""
-    key, certificate = issue(identity.authority_secret, identity.authority)
-    credentials = grpc.ssl_channel_credentials(service.party.authority.encode(), key.encode(), certificate.encode())
+    key, certificate = _issue(identity)
     options = [
         *_BOTH_ENDS,
+        ("grpc.primary_user_agent", f"bract/{PROTOCOL}/{version('bract')}/{run}"),
         ("grpc.ssl_target_name_override", HOST),
         ("grpc.enable_http_proxy", 0),
         ("grpc.dns_enable_srv_queries", 0),
         ("grpc.service_config_disable_resolution", 1),
         ("grpc.dns_min_time_between_resolutions_ms", 500),
         ("grpc.initial_reconnect_backoff_ms", 100),
-        ("grpc.max_reconnect_backoff_ms", 1000),
+        ("grpc.max_reconnect_backoff_ms", 500),
     ]
-    return grpc.secure_channel(service.address, credentials, options)
+    credentials = grpc.ssl_channel_credentials(service.party.authority.encode(), key, certificate)
+    # Named outright, so that a host called "unix" is a host.
+    return grpc.secure_channel(f"dns:///{service.address}", credentials, options)
 
 
-def listen(
-    identity: Identity, charter: Charter, address: str, add_service: Callable[[grpc.Server], None]
-) -> grpc.Server:
-    """Start a server that only the charter's parties can connect to."""
-    reserve(address).close()  # gRPC would not say why it cannot listen
-    options = [
-        *_BOTH_ENDS,
-        ("grpc.so_reuseport", 0),  # else a second server would silently share the port
-        ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
-    ]
-    server = grpc.server(ThreadPoolExecutor(4 * len(charter.parties)), options=options)
-    add_service(server)
-    key, certificate = issue(identity.authority_secret, identity.authority)
-    authorities = "".join(party.authority for party in charter.parties.values()).encode()
-    server.add_secure_port(
-        address, grpc.ssl_server_credentials([(key.encode(), certificate.encode())], authorities, True)
-    )
-    server.start()
-    return server
+class Listener:
+    """A gRPC server that only those can connect to who are, were or are proposed as parties.
+
+    When those change, or its own certificate is due, it starts afresh, and its callers dial again. gRPC can
+    swap credentials in place, but in 1.86 that crashes the process if a handshake is under way.
+    """
+
+    def __init__(
+        self,
+        identity: Identity,
+        membership: Callable[[], Membership],
+        address: str,
+        add_service: Callable[[grpc.Server], None],
+    ) -> None:
+        self._identity, self._membership, self._address, self._add_service = identity, membership, address, add_service
+        self._threads, self._closed = ThreadPoolExecutor(4 * MAX_SITES), threading.Event()
+        self._trust = self._due_trust()
+        self._server = self._start(self._trust[0])
+        self._watcher = threading.Thread(target=self._follow, daemon=True)
+        self._watcher.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._watcher.join()
+        self._server.stop(None).wait()
+
+    def _due_trust(self) -> tuple[frozenset[str], float]:
+        return _authorities(tuple(each.text for each in _known(self._membership()))), time.time() // REISSUE_SECONDS
+
+    def _follow(self) -> None:
+        while not self._closed.wait(0.2):
+            if (trust := self._due_trust()) != self._trust:
+                self._server.stop(None).wait()
+                try:
+                    self._server, self._trust = self._start(trust[0]), trust
+                except BractError as error:
+                    _logger.warning("%s", error)
+                    self._closed.wait(5)
+
+    def _start(self, authorities: frozenset[str]) -> grpc.Server:
+        credentials = grpc.ssl_server_credentials([_issue(self._identity)], "".join(authorities).encode(), True)
+        reserve(self._address).close()  # gRPC would not say why it cannot listen
+        options = [
+            *_BOTH_ENDS,
+            ("grpc.so_reuseport", 0),  # else a second server would silently share the port
+            ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+            ("grpc.server_handshake_timeout_ms", 10_000),
+            ("grpc.max_concurrent_streams", 8),
+        ]
+        server = grpc.server(self._threads, options=options)
+        self._add_service(server)
+        try:
+            server.add_secure_port(self._address, credentials)
+        except RuntimeError:
+            raise BractError(
+                f"Cannot listen on {self._address}.", "Check that the address is this machine's."
+            ) from None
+        server.start()
+        return server
 
 
-def callers(charter: Charter) -> Callable[[grpc.ServicerContext], str]:
-    """A function that names the party behind a call. A certificate's own claims count for nothing."""
+def callers(service: str, membership: Callable[[], Membership]) -> Callable[[grpc.ServicerContext], str]:
+    """A function that names the party behind a call, or turns it away. A certificate's own claims count for nothing."""
 
-    @lru_cache(maxsize=4 * len(charter.parties))
-    def owner(certificate: bytes) -> str | None:
-        return next((name for name, party in charter.parties.items() if issued_by(certificate, party.authority)), None)
+    @lru_cache(maxsize=4 * MAX_SITES)
+    def owner(certificate: bytes, fingerprint: str) -> str | None:
+        parties = (charter.parties for charter in _known(membership()) if charter.fingerprint == fingerprint)
+        return next(
+            (name for name, party in next(parties, {}).items() if issued_by(certificate, party.authority)), None
+        )
+
+    @lru_cache(maxsize=MAX_SITES)
+    def note(refusal: str) -> None:
+        _logger.warning("Turned away: %s", refusal)
 
     def caller(context: grpc.ServicerContext) -> str:
-        if (name := owner(next(iter(context.auth_context()["x509_pem_cert"])))) is None:
-            context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not in the charter")
+        def refuse(code: grpc.StatusCode, reason: str) -> NoReturn:
+            note(reason)
+            context.abort(code, reason)
+
+        now, certificate = membership(), next(iter(context.auth_context()["x509_pem_cert"]))
+        found = (
+            (name, charter)
+            for charter in (now.charter, *_known(now))
+            if (name := owner(certificate, charter.fingerprint))
+        )
+        name, charter = next(found, ("the caller", None))
+        agent = str(dict(context.invocation_metadata()).get("user-agent"))
+        _, protocol, release, run, *_ = [*agent.partition(" ")[0].split("/"), "", "", ""]
+        if protocol != str(PROTOCOL):
+            refuse(
+                NEVER,
+                f"the versions do not match: {name} has Bract {release!a:.30} with protocol {protocol!a:.10}, and the "
+                f"{service} has '{version('bract')}' with '{PROTOCOL}'. Install the same release on both.",
+            )
+        if run != now.charter.run:
+            refuse(
+                NEVER,
+                f"the charters differ: that of {name} is for run {run!a:.66}, and that of the {service} for "
+                f"'{now.charter.run}'. Start both with the hub's latest charter.json.",
+            )
+        if charter is None or charter.revision > now.charter.revision:
+            refuse(NOT_YET, f"{name} is not a member until the others have approved the amendment.")
+        if charter.revision < now.charter.revision:
+            refuse(NEVER, f"{name} was removed from the charter, or its keys replaced. Ask the hub to admit it again.")
         return name
 
     return caller
+
+
+def _known(membership: Membership) -> list[Charter]:
+    """Newest first."""
+    charters = [*membership.charters, membership.given, *filter(None, [membership.proposal])]
+    return sorted(charters, key=lambda charter: -charter.revision)
+
+
+@lru_cache(maxsize=1)
+def _authorities(charters: tuple[str, ...]) -> frozenset[str]:
+    """Of a renewed authority only the newest certificate, since TLS tries one for each subject."""
+    parties = [party for text in reversed(charters) for party in Charter.parse(text).parties.values()]
+    return frozenset(
+        {subject(each.authority): each.authority for each in parties if is_authority(each.authority)}.values()
+    )
+
+
+def _issue(identity: Identity) -> tuple[bytes, bytes]:
+    if reason := lapse(identity.authority):
+        raise BractError(
+            f"The certificate of {identity.name} {reason}.",
+            "Correct the clock, or else run `bract renew` on its folder.",
+        )
+    key, certificate = issue(identity.authority_secret, identity.authority)
+    return key.encode(), certificate.encode()

@@ -10,6 +10,7 @@ from typing import Self
 from ..crypto.identity import Identity, verify
 from ..proto.bract_pb2 import Block, Cosignature
 from ..proto.charter import Charter, Party
+from ..proto.config import LEDGER
 from ..proto.errors import Refused
 
 _LOG_KEY, _WITNESS_KEY = b"\x01", b"\x04"  # C2SP's signature types
@@ -51,7 +52,7 @@ class Checkpoint:
 
 
 def origin(charter: Charter) -> str:
-    return f"bract/{charter.fingerprint}"
+    return f"bract/{charter.run}"
 
 
 def cosign(identity: Identity, checkpoint: Checkpoint) -> Cosignature:
@@ -70,16 +71,27 @@ def verify_cosignature(party: Party, cosignature: Cosignature, checkpoint: Check
 
 def signed_note(charter: Charter, block: Block, cosignatures: Iterable[Cosignature]) -> str:
     """The block as a C2SP signed note, which other transparency tools read."""
-
-    def line(name: str, kind: bytes, party: Party, signature: bytes) -> str:
-        key_id = sha256(name.encode() + b"\n" + kind + party.signing_key).digest()[:4]
-        return f"\u2014 {name} {b64encode(key_id + signature).decode()}\n"
-
-    lines = [line(origin(charter), _LOG_KEY, charter.ledger.party, block.signature)]
-    for each in cosignatures:
-        stamped = each.time.to_bytes(8) + each.signature
-        lines.append(line(f"{origin(charter)}/{each.site}", _WITNESS_KEY, charter.members[each.site], stamped))
+    signatures = {LEDGER: block.signature} | {
+        each.site: each.time.to_bytes(8) + each.signature for each in cosignatures
+    }
+    lines = []
+    for party, signature in signatures.items():
+        name, identifier, _ = _key(charter, party)
+        lines.append(f"\u2014 {name} {b64encode(identifier + signature).decode()}\n")
     return f"{block.text}\n{''.join(lines)}"
+
+
+def verifier_keys(charter: Charter) -> list[str]:
+    """The keys that check those notes, as C2SP writes them: the ledger's, then the witnesses'."""
+    keys = (_key(charter, party) for party in (LEDGER, *charter.members))
+    return [f"{name}+{identifier.hex()}+{b64encode(key).decode()}" for name, identifier, key in keys]
+
+
+def _key(charter: Charter, party: str) -> tuple[str, bytes, bytes]:
+    """A key's name, its ID, and the key behind its type."""
+    name, kind = (origin(charter), _LOG_KEY) if party == LEDGER else (f"{origin(charter)}/{party}", _WITNESS_KEY)
+    key = kind + charter.parties[party].signing_key
+    return name, sha256(name.encode() + b"\n" + key).digest()[:4], key
 
 
 def _statement(checkpoint: Checkpoint, seconds: int) -> bytes:

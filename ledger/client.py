@@ -1,74 +1,127 @@
 """The ledger as the server and the sites use it. They believe nothing that they have not verified."""
 
-import logging
-import time
+import shutil
 from collections.abc import Callable
+from contextlib import closing
 from typing import TypeVar
 
 import grpc
 
-from ..crypto import tls
 from ..crypto.identity import Identity
-from ..proto.bract_pb2 import AppendRequest
+from ..crypto.link import Link, printable
+from ..proto import files
+from ..proto.bract_pb2 import AppendRequest, Page, ReadRequest, RestoreRequest
 from ..proto.bract_pb2_grpc import LedgerStub
-from ..proto.errors import Refused
+from ..proto.config import LEDGER
+from ..proto.errors import BractError, Refused
 from ..proto.records import Record
 from .blocks import cosign
-from .entries import sign_entry
-from .log import Log, blame
-from .store import Store
+from .entries import charter_in, sign_entry
+from .log import BrokenLedger, Log, blame, is_ahead
+from .store import FILE, Store
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
-_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
-_logger = logging.getLogger(__name__)
+PROOF = "proof"
+"""Where a party that stops at a broken ledger leaves what it was shown."""
+_REFUSALS = (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.RESOURCE_EXHAUSTED)
+_TRIES = 3
 
 
 class LedgerClient:
-    def __init__(self, identity: Identity, log: Log, copy: Store | None = None) -> None:
-        self.log = log
-        self._identity, self._copy = identity, copy
-        self._stub = LedgerStub(tls.dial(identity, log.charter.ledger))
-        if copy:
-            log.extend(copy.read())
+    """Every call is safe to repeat, so each waits out a ledger that is not there."""
+
+    def __init__(self, identity: Identity, log: Log, copy: Store) -> None:
+        self.log, self._identity, self._copy = log, identity, copy
+        self.link: Link[LedgerStub] = Link(identity, log.transcript.membership, LEDGER, LedgerStub)
+        page = copy.read()
+        if page.entries and (run := charter_in(page.entries[0]).run) != log.charter.run:
+            raise BractError(
+                f"{copy.path.parent} belongs to another run, {run}.", "Give that run's charter, or use a new folder."
+            )
+        log.extend(page)
+
+    def close(self) -> None:
+        self._copy.close()
 
     def sync(self) -> None:
-        """Verify what is new, and put it in the copy."""
+        """Verify what is new and put it in the copy, or hand back what the ledger has lost."""
+        handed_back = None
         while True:
             position = self.log.position
-            with blame("its end"):
-                page = self._call(self._stub.Read, position)
-            self.log.extend(page)
-            if self._copy and page.ByteSize():
-                self._copy.add(page, position)
-            if not page.more:
-                return
+            if (page := self._try(self.link.stub.Read, position)) is None:
+                handed_back = None
+            elif page.HasField("behind"):
+                with blame("its end", LEDGER):
+                    handed_back = self._hand_back(page.behind, again=page.behind == handed_back)
+            else:
+                self._take(page, position)
+                if not page.more:
+                    return
 
     def append(self, record: Record, *, expected_size: int | None = None) -> bool:
-        """Sign and append. False if the log did not have the expected size."""
+        """Sign, append, and see it in the copy. False if the log did not have the expected size."""
         request = AppendRequest(entry=sign_entry(self._identity, self.log.charter, record), expected_size=expected_size)
-        return not self._call(self._stub.Append, request).stale
+        acknowledged = 0
+        while request.entry not in self.log:
+            with blame("its end", LEDGER):
+                if acknowledged == _TRIES:
+                    raise Refused(f"it acknowledges a record of kind {record.kind}, and then does not show it")
+            reply = self._try(self.link.stub.Append, request)
+            self.sync()
+            if reply and reply.stale:
+                return request.entry in self.log
+            acknowledged += bool(reply)
+        return True
 
     def decide(self, decision: Callable[[], Record]) -> None:
         """Append a record that rests on every entry before it; if another slips in first, decide again."""
-        self.sync()
         while not self.append(decision(), expected_size=len(self.log.tree)):
-            self.sync()
-        self.sync()
+            pass
 
     def cosign(self) -> None:
-        """Witness every verified block that this site has not yet."""
-        for checkpoint, signed in zip(self.log.checkpoints, self.log.cosignatures, strict=True):
-            if self._identity.name not in signed:
-                self._call(self._stub.Cosign, cosign(self._identity, checkpoint))
+        """Witness every verified block that this site may and has not yet."""
+        name, party = self._identity.name, self._identity.party
+        for checkpoint, signed, charter in zip(
+            self.log.checkpoints, self.log.cosignatures, self.log.witnesses, strict=False
+        ):
+            while name not in signed and charter.has(name, party):
+                self._try(self.link.stub.Cosign, cosign(self._identity, checkpoint))
+                self.sync()
 
-    def _call(self, method: "grpc.UnaryUnaryMultiCallable[Request, Reply]", request: Request) -> Reply:
-        """Every call is safe to repeat, so wait out a ledger that is not there."""
-        while True:
-            try:
-                return method(request, timeout=30, wait_for_ready=True)
-            except grpc.RpcError as error:
-                if error.code() not in _PASSING:
-                    raise Refused(f"the ledger answered: {error.details()!r}") from None
-                _logger.warning("Waiting for the ledger at %s.", self.log.charter.ledger.address)
-                time.sleep(0.2)
+    def _take(self, page: Page, position: ReadRequest) -> None:
+        try:
+            self.log.extend(page)
+        except BrokenLedger as error:
+            folder = self._copy.path.parent / PROOF
+            shutil.rmtree(folder, ignore_errors=True)
+            files.write(folder / FILE, self._copy.export())
+            with closing(Store(folder, writable=True)) as proof:
+                proof.add(page, position)
+            raise BrokenLedger(error.cause, f"Show the others the proof: `bract audit {folder}`.") from None
+        if page.entries or page.blocks or page.cosignatures:
+            self._copy.add(page, position)
+
+    def _hand_back(self, behind: ReadRequest, *, again: bool) -> ReadRequest | None:
+        """Returns where the ledger stood, if it has answered."""
+        try:
+            if again or not is_ahead(self.log.position, behind):
+                raise Refused("it does not take them back")
+            request = RestoreRequest(position=behind, page=self._copy.read(behind, paged=True))
+            return behind if self._try(self.link.stub.Restore, request) else None
+        except Refused as refusal:
+            raise Refused(
+                f"its history is cut short, to {behind.entries} entries of this copy's {len(self.log.tree)} and "
+                f"{behind.blocks} blocks of its {len(self.log.checkpoints)}; {refusal}"
+            ) from None
+
+    def _try(self, method: "grpc.UnaryUnaryMultiCallable[Request, Reply]", request: Request) -> Reply | None:
+        try:
+            reply = method(request, timeout=30)
+        except grpc.RpcError as error:
+            if error.code() in _REFUSALS:
+                raise Refused(f"the ledger answered that {printable(error.details() or '')}") from None
+            self.link.failed(error)
+            return None
+        self.link.succeeded()
+        return reply

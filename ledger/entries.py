@@ -13,7 +13,7 @@ _PURPOSE = b"bract entry v1\n"
 
 
 def sign_entry(identity: Identity, charter: Charter, record: Record) -> bytes:
-    body = Entry(run=charter.fingerprint, author=identity.name, record=record).model_dump_json().encode()
+    body = Entry(run=charter.run, author=identity.name, record=record).model_dump_json().encode()
     return identity.sign(_PURPOSE + body) + body
 
 
@@ -32,7 +32,10 @@ def open_entry(stored: bytes, charter: Charter) -> Entry:
     entry = parse_entry(stored)
     if entry.author not in charter.parties:
         raise Refused(f"its author {entry.author} is not in the charter")
-    verify(charter.parties[entry.author], stored[:_SIGNATURE_BYTES], _PURPOSE + stored[_SIGNATURE_BYTES:])
+    try:
+        verify(charter.parties[entry.author], stored[:_SIGNATURE_BYTES], _PURPOSE + stored[_SIGNATURE_BYTES:])
+    except Refused:
+        raise Refused(f"its signature is not that of {entry.author}") from None
     return entry
 
 

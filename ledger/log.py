@@ -19,19 +19,23 @@ class BrokenLedger(BractError):
 
 
 @contextmanager
-def blame(what: str) -> Iterator[None]:
+def blame(what: str, party: str | None = None) -> Iterator[None]:
+    """Turn a refusal into the finding that the ledger is broken at `what`, through the fault of `party`."""
     try:
         yield
     except Refused as refusal:
         raise BrokenLedger(
-            f"The ledger is broken at {what}: {refusal}.",
+            f"The ledger is broken at {what}: {refusal}.{f' At fault: {party}.' if party else ''}",
             "Trust nothing after that, and compare it with a site's copy.",
         ) from None
 
 
+def is_ahead(one: ReadRequest, other: ReadRequest) -> bool:
+    return one.entries > other.entries or one.blocks > other.blocks or one.cosignatures > other.cosignatures
+
+
 class Log:
     def __init__(self, charter: Charter) -> None:
-        self.charter = charter
         self.transcript = Transcript(charter)
         self.tree = Tree()
         self.checkpoints: list[Checkpoint] = []
@@ -41,14 +45,27 @@ class Log:
         """Called after each entry, in order. It may raise `Refused`."""
         self.closings: list[int] = []
         """The log's size after each entry that closes a block."""
+        self.witnesses: list[Charter] = []
+        """For each of those, the charter whose members cosign the block."""
         self._cosignature_count = 0
+        self._known: set[bytes] = set()
+
+    def __contains__(self, stored: bytes) -> bool:
+        return leaf_hash(stored) in self._known
+
+    @property
+    def charter(self) -> Charter:
+        """The one in force."""
+        return self.transcript.charter
 
     @property
     def position(self) -> ReadRequest:
         return ReadRequest(entries=len(self.tree), blocks=len(self.checkpoints), cosignatures=self._cosignature_count)
 
     def is_final(self, block: int) -> bool:
-        return 0 < block <= len(self.checkpoints) and len(self.cosignatures[block - 1]) >= self.charter.quorum
+        return (
+            0 < block <= len(self.checkpoints) and len(self.cosignatures[block - 1]) >= self.witnesses[block - 1].quorum
+        )
 
     @property
     def ended(self) -> bool:
@@ -59,7 +76,9 @@ class Log:
         """Take in what follows `position`, or raise `BrokenLedger`."""
         for stored in page.entries:
             with blame(f"entry {len(self.tree)}"):
-                self.add_entry(stored, open_entry(stored, self.charter))
+                entry = open_entry(stored, self.charter)
+            with blame(f"entry {len(self.tree)}", entry.author):
+                self.add_entry(stored, entry)
         for block in page.blocks:
             with blame(f"block {len(self.checkpoints) + 1}"):
                 self.add_block(block)
@@ -71,8 +90,10 @@ class Log:
         self.transcript.add(entry)
         self.observe(entry)
         self.tree.append(leaf_hash(stored))
+        self._known.add(self.tree.leaves[-1])
         if isinstance(entry.record, Outcome | End):
             self.closings.append(len(self.tree))
+            self.witnesses.append(self.charter)
 
     def next_block(self, milliseconds: int) -> tuple[Checkpoint, bytes]:
         """The one checkpoint that can come next, and its leaves."""
@@ -103,10 +124,13 @@ class Log:
         self.cosignatures.append({})
 
     def add_cosignature(self, cosignature: Cosignature) -> None:
-        if cosignature.site not in self.charter.members or not 0 < cosignature.block <= len(self.checkpoints):
+        members = (
+            self.witnesses[cosignature.block - 1].members if 0 < cosignature.block <= len(self.checkpoints) else {}
+        )
+        if cosignature.site not in members:
             raise Refused("there is no such member or block")
         if cosignature.site in self.cosignatures[cosignature.block - 1] or cosignature.time >= 2**63:
             raise Refused("it is repeated, or its time is out of range")
-        verify_cosignature(self.charter.members[cosignature.site], cosignature, self.checkpoints[cosignature.block - 1])
+        verify_cosignature(members[cosignature.site], cosignature, self.checkpoints[cosignature.block - 1])
         self.cosignatures[cosignature.block - 1][cosignature.site] = cosignature
         self._cosignature_count += 1

@@ -1,95 +1,159 @@
 """The ledger as a gRPC service."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import grpc
 
 from ..crypto import tls
 from ..crypto.identity import Identity
-from ..proto.bract_pb2 import AppendReply, AppendRequest, Block, Cosignature, Page, ReadRequest
+from ..proto.bract_pb2 import AppendReply, AppendRequest, Block, Cosignature, Page, ReadRequest, RestoreRequest
 from ..proto.bract_pb2_grpc import LedgerServicer, add_LedgerServicer_to_server
 from ..proto.charter import Charter
-from ..proto.errors import BractError, Refused
-from .entries import open_entry
-from .log import Log
-from .merkle import leaf_hash
+from ..proto.config import LEDGER
+from ..proto.errors import BractError, Refused, listed
+from .entries import charter_in, open_entry
+from .log import BrokenLedger, Log, is_ahead
 from .store import Store
+
+_ROLL_CALL = 2
+"""Seconds. A party that is up calls within one."""
+_logger = logging.getLogger(__name__)
 
 
 class Ledger(LedgerServicer):
-    def __init__(self, identity: Identity, charter: Charter, store: Store) -> None:
-        self._identity, self._store = identity, store
-        self._log = Log(charter)
-        self._log.extend(store.read())
-        self._known = set(self._log.tree.leaves)
-        self._caller = tls.callers(charter)
+    """A ledger that starts cannot know whether its file is the latest, and a new entry on an old file would fork.
+
+    So it takes none until every party has shown that it has no more, or a moment has passed. Once the file
+    is known to be old, that moment becomes a deadline.
+    """
+
+    def __init__(self, identity: Identity, charter: Charter, store: Store, *, restored: bool = False) -> None:
+        self._identity, self._charter, self._store = identity, charter, store
+        self.log = self._load()
+        self._caller = tls.callers(LEDGER, lambda: self.log.transcript.membership)
         self._lock = threading.Lock()
+        self._heard = {LEDGER}
+        self._hold_until = time.monotonic()
+        if self.log.tree and not self.log.ended:
+            self._hold_until += charter.terms.deadline if restored else _ROLL_CALL
+        self._written = False
         self.failure: BractError | None = None
         """Set once the disk has failed. Memory is then ahead of it, so the service must restart."""
         self.failed = threading.Event()
 
+    def listen(self, address: str) -> tls.Listener:
+        return tls.Listener(
+            self._identity,
+            lambda: self.log.transcript.membership,
+            address,
+            lambda to: add_LedgerServicer_to_server(self, to),
+        )
+
     def Append(self, request: AppendRequest, context: grpc.ServicerContext) -> AppendReply:
-        log = self._log
         with self._serving(context) as caller:
-            if leaf_hash(request.entry) in self._known:
+            self._hold(context)
+            if request.entry in self.log:
                 return AppendReply()
-            if request.HasField("expected_size") and request.expected_size != len(log.tree):
+            if request.HasField("expected_size") and request.expected_size != len(self.log.tree):
                 return AppendReply(stale=True)
-            entry = open_entry(request.entry, log.charter)
+            entry = open_entry(request.entry, self.log.charter)
             if entry.author != caller:
                 raise Refused(f"{caller} cannot append for {entry.author}")
-            position, page = log.position, Page(entries=[request.entry])
-            log.add_entry(request.entry, entry)
-            if len(log.closings) > len(log.checkpoints):
-                checkpoint, leaves = log.next_block(time.time_ns() // 10**6)
-                signature = self._identity.sign(checkpoint.text.encode())
-                page.blocks.append(Block(text=checkpoint.text, signature=signature, leaves=leaves))
-                log.add_block(page.blocks[0])
-            self._store.add(page, position)
-            self._known.add(log.tree.leaves[-1])
+            position = self.log.position
+            self.log.add_entry(request.entry, entry)
+            self._write(Page(entries=[request.entry]), position)
             return AppendReply()
 
     def Cosign(self, request: Cosignature, context: grpc.ServicerContext) -> AppendReply:
         with self._serving(context):
-            signed = self._log.cosignatures[request.block - 1 : request.block]
+            self._hold(context)
+            signed = self.log.cosignatures[request.block - 1 : request.block]
             if not (signed and request.site in signed[0]):
-                position = self._log.position
-                self._log.add_cosignature(request)
-                self._store.add(Page(cosignatures=[request]), position)
+                position = self.log.position
+                self.log.add_cosignature(request)
+                self._write(Page(cosignatures=[request]), position)
             return AppendReply()
 
     def Read(self, request: ReadRequest, context: grpc.ServicerContext) -> Page:
-        with self._serving(context):
-            if request.entries > len(self._log.tree):
-                raise Refused(f"the ledger has {len(self._log.tree)} entries, but had {request.entries} before")
+        with self._serving(context) as caller:
+            if is_ahead(request, self.log.position):
+                return Page(behind=self.log.position)
+            self._heard.add(caller)
+            self._hold(context)
+            if len(self.log.closings) > len(self.log.checkpoints):  # it was restored up to just short of a block
+                self._write(Page(), self.log.position)
             return self._store.read(request, paged=True)
+
+    def Restore(self, request: RestoreRequest, context: grpc.ServicerContext) -> AppendReply:
+        with self._serving(context) as caller:
+            if self._written:
+                raise Refused("it has already taken other entries in their place")
+            if request.position != (position := self.log.position):
+                return AppendReply(stale=True)
+            try:
+                self.log.extend(request.page)
+            except BrokenLedger as error:
+                self.log = self._load()
+                raise Refused(error.cause) from None
+            self._store.add(request.page, position)
+            self._hold_until = time.monotonic() + self._charter.terms.deadline
+            _logger.warning("The ledger was behind. It took %d entries from %s.", len(request.page.entries), caller)
+            return AppendReply()
+
+    def _load(self) -> Log:
+        log, page = Log(self._charter), self._store.read()
+        if page.entries and (run := charter_in(page.entries[0]).run) != self._charter.run:
+            raise BractError(f"{self._store.path} is of another run, {run}.", "Put that run's charter.json back.")
+        log.extend(page)
+        return log
+
+    def _hold(self, context: grpc.ServicerContext) -> None:
+        if self._written or self.log.ended or time.monotonic() >= self._hold_until:
+            return
+        if unheard := [name for name in self.log.charter.parties if name not in self._heard]:
+            context.abort(tls.NOT_YET, f"it has just started, and waits to compare copies with {listed(unheard)}.")
+
+    def _write(self, page: Page, position: ReadRequest) -> None:
+        """Store what the log has just taken in, with any block that is due."""
+        while len(self.log.closings) > len(self.log.checkpoints):
+            checkpoint, leaves = self.log.next_block(time.time_ns() // 10**6)
+            signature = self._identity.sign(checkpoint.text.encode())
+            page.blocks.append(Block(text=checkpoint.text, signature=signature, leaves=leaves))
+            self.log.add_block(page.blocks[-1])
+        self._written = True
+        self._store.add(page, position)
 
     @contextmanager
     def _serving(self, context: grpc.ServicerContext) -> Iterator[str]:
-        caller = self._caller(context)
         with self._lock:
+            caller = self._caller(context)
             try:
                 if self.failure:
                     raise self.failure
                 yield caller
             except Refused as refusal:
-                context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
+                _logger.warning("Refused %s: %s.", caller, refusal)
+                context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.cause[:600])
             except BractError as error:
                 self.failure = error
                 self.failed.set()
-                context.abort(grpc.StatusCode.UNAVAILABLE, "the ledger cannot use its disk")
+                context.abort(tls.NOT_YET, "it cannot use its disk.")
 
 
-def serve_ledger(folder: Path, charter: Charter, *, address: str) -> None:
+def serve_ledger(folder: Path, charter: Charter, *, address: str, restored: bool = False) -> None:
     """Serve the log in `folder` until the process is ended."""
-    identity = Identity.read(folder)
-    ledger = Ledger(identity, charter, Store(folder, writable=True))
-    server = tls.listen(identity, charter, address, lambda to: add_LedgerServicer_to_server(ledger, to))
-    ledger.failed.wait()
-    server.stop(1).wait()
+    with closing(Store(folder, writable=True)) as store:
+        ledger = Ledger(Identity.read(folder), charter, store, restored=restored)
+        listener = ledger.listen(address)
+        _logger.info("The ledger is ready on %s, with %d entries.", address, len(ledger.log.tree))
+        try:
+            ledger.failed.wait()
+        finally:
+            listener.close()
     assert ledger.failure
     raise ledger.failure

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,14 @@ CREATE TABLE cosignatures (
 );
 PRAGMA user_version = {FORMAT};
 """
-_PAGE_BYTES = 4 * 2**20
+_PAGE_BYTES = 2**20
+"""With one more entry of the largest size, a page still fits a gRPC message."""
+_REPLACE = "If it is the ledger's own, run `bract ledger --restore`. A site or the server can delete its copy."
+
+
+def read_all(folder: Path) -> Page:
+    with closing(Store(folder, writable=False)) as store:
+        return store.read()
 
 
 class Store:
@@ -30,7 +37,9 @@ class Store:
     def __init__(self, folder: Path, *, writable: bool) -> None:
         self.path = folder / FILE
         if not writable and not self.path.is_file():
-            raise BractError(f"{folder} holds no {FILE}.", "Give the folder of a run.")
+            raise BractError(
+                f"{folder} holds no {FILE}.", "Give the folder of a run, a site or a hub that has started."
+            )
         with self._explained():
             if not self.path.exists():  # it appears whole, so that a reader never meets it without tables
                 with closing(sqlite3.connect(":memory:")) as empty:
@@ -39,13 +48,16 @@ class Store:
             self._db = sqlite3.connect(uri, uri=True, check_same_thread=False, isolation_level=None)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
             if not version:
-                raise BractError(f"{self.path} is empty or not a ledger.", "Take a site's copy.")
+                raise BractError(f"{self.path} is empty or not a ledger.", _REPLACE)
             if version != FORMAT:
                 raise BractError(f"{self.path} has format {version}; this release reads {FORMAT}.", "Upgrade Bract.")
             if writable:
                 self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
 
     def close(self) -> None:
+        """Leave one whole file, which can be copied alone, unless another process still has it open."""
+        with suppress(sqlite3.Error):
+            self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
         self._db.close()
 
     def add(self, page: Page, position: ReadRequest) -> None:
@@ -111,8 +123,13 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+                remedy = "Check the folder's permissions and free space, and run the command again."
+                raise BractError(f"Cannot use {self.path}: {error}.", remedy) from None
+            raise self._damaged(error) from None
         except (sqlite3.Error, TypeError, ValueError) as error:  # a column can hold a value of any type
-            raise BractError(
-                f"Cannot use {self.path}: {error}.",
-                "If the disk is full, free some; else take a site's copy.",
-            ) from None
+            raise self._damaged(error) from None
+
+    def _damaged(self, error: Exception) -> BractError:
+        return BractError(f"Cannot use {self.path}: {error}.", _REPLACE)

@@ -49,6 +49,11 @@ class LedgerStub:
                 request_serializer=bract_dot_proto_dot_bract__pb2.ReadRequest.SerializeToString,
                 response_deserializer=bract_dot_proto_dot_bract__pb2.Page.FromString,
                 _registered_method=True)
+        self.Restore = channel.unary_unary(
+                '/bract.v1.Ledger/Restore',
+                request_serializer=bract_dot_proto_dot_bract__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=bract_dot_proto_dot_bract__pb2.AppendReply.FromString,
+                _registered_method=True)
 
 
 class LedgerServicer:
@@ -73,6 +78,13 @@ class LedgerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Restore(self, request, context):
+        """Hand a ledger that has just started what it has lost.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LedgerServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -90,6 +102,11 @@ def add_LedgerServicer_to_server(servicer, server):
                     servicer.Read,
                     request_deserializer=bract_dot_proto_dot_bract__pb2.ReadRequest.FromString,
                     response_serializer=bract_dot_proto_dot_bract__pb2.Page.SerializeToString,
+            ),
+            'Restore': grpc.unary_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=bract_dot_proto_dot_bract__pb2.RestoreRequest.FromString,
+                    response_serializer=bract_dot_proto_dot_bract__pb2.AppendReply.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -183,6 +200,33 @@ class Ledger:
             metadata,
             _registered_method=True)
 
+    @staticmethod
+    def Restore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/bract.v1.Ledger/Restore',
+            bract_dot_proto_dot_bract__pb2.RestoreRequest.SerializeToString,
+            bract_dot_proto_dot_bract__pb2.AppendReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
 
 class GridStub:
     """Missing associated documentation comment in .proto file."""
@@ -198,6 +242,11 @@ class GridStub:
                 request_serializer=bract_dot_proto_dot_bract__pb2.Frame.SerializeToString,
                 response_deserializer=bract_dot_proto_dot_bract__pb2.Frame.FromString,
                 _registered_method=True)
+        self.Status = channel.unary_unary(
+                '/bract.v1.Grid/Status',
+                request_serializer=bract_dot_proto_dot_bract__pb2.StatusRequest.SerializeToString,
+                response_deserializer=bract_dot_proto_dot_bract__pb2.StatusReply.FromString,
+                _registered_method=True)
 
 
 class GridServicer:
@@ -210,6 +259,12 @@ class GridServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Status(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GridServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -217,6 +272,11 @@ def add_GridServicer_to_server(servicer, server):
                     servicer.Attend,
                     request_deserializer=bract_dot_proto_dot_bract__pb2.Frame.FromString,
                     response_serializer=bract_dot_proto_dot_bract__pb2.Frame.SerializeToString,
+            ),
+            'Status': grpc.unary_unary_rpc_method_handler(
+                    servicer.Status,
+                    request_deserializer=bract_dot_proto_dot_bract__pb2.StatusRequest.FromString,
+                    response_serializer=bract_dot_proto_dot_bract__pb2.StatusReply.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -246,6 +306,33 @@ class Grid:
             '/bract.v1.Grid/Attend',
             bract_dot_proto_dot_bract__pb2.Frame.SerializeToString,
             bract_dot_proto_dot_bract__pb2.Frame.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Status(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/bract.v1.Grid/Status',
+            bract_dot_proto_dot_bract__pb2.StatusRequest.SerializeToString,
+            bract_dot_proto_dot_bract__pb2.StatusReply.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class LedgerStub:
     """On disk before it is acknowledged. Appending the same bytes again is harmless."""
     Cosign: _grpc.UnaryUnaryMultiCallable[_bract_pb2.Cosignature, _bract_pb2.AppendReply]
     Read: _grpc.UnaryUnaryMultiCallable[_bract_pb2.ReadRequest, _bract_pb2.Page]
+    Restore: _grpc.UnaryUnaryMultiCallable[_bract_pb2.RestoreRequest, _bract_pb2.AppendReply]
+    """Hand a ledger that has just started what it has lost."""
 
 @_typing.type_check_only
 class LedgerAsyncStub(LedgerStub):
@@ -43,6 +45,8 @@ class LedgerAsyncStub(LedgerStub):
     """On disk before it is acknowledged. Appending the same bytes again is harmless."""
     Cosign: _aio.UnaryUnaryMultiCallable[_bract_pb2.Cosignature, _bract_pb2.AppendReply]  # type: ignore[assignment]
     Read: _aio.UnaryUnaryMultiCallable[_bract_pb2.ReadRequest, _bract_pb2.Page]  # type: ignore[assignment]
+    Restore: _aio.UnaryUnaryMultiCallable[_bract_pb2.RestoreRequest, _bract_pb2.AppendReply]  # type: ignore[assignment]
+    """Hand a ledger that has just started what it has lost."""
 
 class LedgerServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -67,6 +71,14 @@ class LedgerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_bract_pb2.Page, _abc.Awaitable[_bract_pb2.Page]]: ...
 
+    @_abc_1.abstractmethod
+    def Restore(
+        self,
+        request: _bract_pb2.RestoreRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_bract_pb2.AppendReply, _abc.Awaitable[_bract_pb2.AppendReply]]:
+        """Hand a ledger that has just started what it has lost."""
+
 def add_LedgerServicer_to_server(servicer: LedgerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class GridStub:
@@ -76,12 +88,14 @@ class GridStub:
     def __new__(cls, channel: _aio.Channel) -> GridAsyncStub: ...
     Attend: _grpc.StreamStreamMultiCallable[_bract_pb2.Frame, _bract_pb2.Frame]
     """A site dials this and stays. Flower messages flow down and their replies up, each cut into frames."""
+    Status: _grpc.UnaryUnaryMultiCallable[_bract_pb2.StatusRequest, _bract_pb2.StatusReply]
 
 @_typing.type_check_only
 class GridAsyncStub(GridStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attend: _aio.StreamStreamMultiCallable[_bract_pb2.Frame, _bract_pb2.Frame]  # type: ignore[assignment]
     """A site dials this and stays. Flower messages flow down and their replies up, each cut into frames."""
+    Status: _aio.UnaryUnaryMultiCallable[_bract_pb2.StatusRequest, _bract_pb2.StatusReply]  # type: ignore[assignment]
 
 class GridServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -91,5 +105,12 @@ class GridServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_bract_pb2.Frame], _abc.AsyncIterator[_bract_pb2.Frame]]:
         """A site dials this and stays. Flower messages flow down and their replies up, each cut into frames."""
+
+    @_abc_1.abstractmethod
+    def Status(
+        self,
+        request: _bract_pb2.StatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_bract_pb2.StatusReply, _abc.Awaitable[_bract_pb2.StatusReply]]: ...
 
 def add_GridServicer_to_server(servicer: GridServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

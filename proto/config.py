@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,7 +16,7 @@ SERVER, LEDGER = "server", "ledger"
 MAX_SITES = 500
 
 
-def _site_name(name: str) -> str:
+def site_name(name: str) -> str:
     """A name also names a folder and a checkpoint's key, which rules out separators and spaces."""
     if not re.fullmatch(r"[^\W_][\w.-]{0,62}", name) or name.lower() in (SERVER, LEDGER):
         raise ValueError(
@@ -26,7 +26,7 @@ def _site_name(name: str) -> str:
     return name
 
 
-SiteName = Annotated[str, AfterValidator(_site_name)]
+SiteName = Annotated[str, AfterValidator(site_name)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 
 
@@ -68,6 +68,17 @@ class Terms(Options):
     veto_tolerance: float = Field(0.3, ge=0)
     patience: Count = 5
 
+    def check_members(self, names: Collection[str]) -> None:
+        """Raise `ValueError` unless these sites could run under these terms."""
+        if not 1 <= len(names) <= MAX_SITES:
+            raise ValueError(f"a federation has 1 to {MAX_SITES} sites, not {len(names)}.")
+        if len({name.casefold() for name in names}) < len(names):
+            raise ValueError("two sites' names differ only in letter case. Rename one.")
+        if self.min_contributors > max(3, len(names)):
+            raise ValueError(f"min_contributors is more than the {len(names)} sites. Lower it, or add sites.")
+        if self.anchor is not None and self.anchor not in names:
+            raise ValueError(f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(names)}.")
+
 
 class SiteConfig(OpenTable):
     """What a simulation must know of a site. A real site keeps these to itself."""
@@ -82,17 +93,9 @@ class Config(Terms):
 
     @model_validator(mode="after")
     def _check_sites(self) -> Self:
-        if not 1 <= len(self.sites) <= MAX_SITES:
-            raise ValueError(
-                f"a federation has 1 to {MAX_SITES} sites, not {len(self.sites)}. "
-                'Give each a table such as [sites.north] with data = "north.csv".'
-            )
-        if len({name.casefold() for name in self.sites}) < len(self.sites):
-            raise ValueError("two sites' names differ only in letter case. Rename one.")
-        if self.min_contributors > max(3, len(self.sites)):
-            raise ValueError(f"min_contributors is more than the {len(self.sites)} sites. Lower it, or add sites.")
-        if self.anchor is not None and self.anchor not in self.sites:
-            raise ValueError(f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(self.sites)}.")
+        if not self.sites:
+            raise ValueError('it names no site. Give each a table such as [sites.north] with data = "north.csv".')
+        self.check_members(self.sites)
         return self
 
     @property
@@ -100,12 +103,21 @@ class Config(Terms):
         return Terms(**{name: getattr(self, name) for name in Terms.model_fields})
 
 
-def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
-    """Read a configuration, change it by `settings` (dotted keys), and resolve its paths against its folder."""
+def _read_table(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(read_text(path, limit=2**20))
+        return tomllib.loads(read_text(path, limit=2**20))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BractError(f"{path} is not valid TOML: {error}.", "Correct it; text needs straight quotes.") from None
+
+
+def load_terms(path: Path) -> Terms:
+    """Read a configuration for real sites. Its `sites` tables are a simulation's, and do not count."""
+    return validate(Terms, {key: value for key, value in _read_table(path).items() if key != "sites"})
+
+
+def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
+    """Read a configuration, change it by `settings` (dotted keys), and resolve its paths against its folder."""
+    table = _read_table(path)
     for key, value in settings:
         *parents, last = key.split(".")
         inner = table

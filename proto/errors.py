@@ -1,5 +1,7 @@
 """The one error type that users see."""
 
+from collections.abc import Iterable
+
 
 class BractError(Exception):
     """A failure that the user can act on. The terminal shows it without a traceback."""
@@ -15,3 +17,9 @@ class BractError(Exception):
 
 class Refused(BractError):
     """Another party sent something that breaks the protocol."""
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names for a sentence, however many there are."""
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")

@@ -1,12 +1,16 @@
 """Reading users' files, and writing Bract's own so that a crash leaves the old or the new, whole."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import BractError
 
 MODEL, PREVIEW = "model.safetensors", "preview.json"
 """What a site leaves in its folder when a run ends."""
+PAYLOADS = "payloads"
+"""The server's folder of ciphertexts, each named by its hash."""
 
 
 def read_text(path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:
@@ -20,23 +24,33 @@ def read_text(path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: st
         raise BractError(f"{path} is not {encoding.removesuffix('-sig')} text.", remedy) from None
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BractError(
+            f"Cannot write {path}: {error.strerror}.",
+            "Check the folder's permissions and free space, and run the command again.",
+        ) from None
+
+
 def write(path: Path, data: bytes, *, secret: bool = False) -> None:
     """Replace `path` at one stroke. A secret is readable by its owner alone from its first byte."""
     draft = path.with_name(f".{path.name}.draft")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        try:
+            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)) as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)  # on a full disk it holds the last of the room
         if os.name == "posix":  # the new name is durable only once its folder is
             folder = os.open(path.parent, os.O_RDONLY)
             try:
                 os.fsync(folder)
             finally:
                 os.close(folder)
-    except OSError as error:
-        raise BractError(
-            f"Cannot write {path}: {error.strerror}.", "Check the folder's permissions and free space."
-        ) from None

@@ -4,7 +4,7 @@ import os
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
-from collections.abc import Iterable, Iterator
+from functools import cache
 from uuid import uuid4
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Error, Message, RecordDict
@@ -15,7 +15,6 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from .bract_pb2 import Frame
 from .charter import Charter, sha256
 from .errors import Refused
 
@@ -24,18 +23,15 @@ __all__ = [
     "Run", "ServerApp",
 ]  # fmt: skip
 
-FRAME_BYTES = 2**20
-MAX_MESSAGE_BYTES = 2**31 - 1
-"""Protobuf's own limit."""
 
-
+@cache
 def node_id(name: str) -> int:
     return int(sha256(name.encode())[:15], 16)
 
 
 def enter(charter: Charter, name: str) -> Context:
     """Make this process the party `name`, as Flower's runtime would before it calls an app."""
-    TaskIdentity.run_id = TaskIdentity.task_id = run_id = node_id(charter.fingerprint)
+    TaskIdentity.run_id = TaskIdentity.task_id = run_id = node_id(charter.run)
     TaskIdentity.node_id = node_id(name)
     return Context(run_id=run_id, node_id=node_id(name), node_config={}, state=RecordDict(), run_config={})
 
@@ -46,27 +42,27 @@ def stamp(message: Message) -> str:
     return identifier
 
 
-def to_frames(message: Message) -> Iterator[Frame]:
-    data = message_to_proto(message).SerializeToString()
-    for start in range(0, len(data), FRAME_BYTES):
-        yield Frame(size=len(data) if start == 0 else 0, data=data[start : start + FRAME_BYTES])
+def take_apart(message: Message) -> tuple[bytes, list[bytes]]:
+    """A message as Flower writes it but with empty arrays, and the arrays' data. Protobuf stops at 2 GiB."""
+    if not message.has_content():
+        return message_to_proto(message).SerializeToString(), []
+    hollow = RecordDict(dict(message.content))
+    for name, record in message.content.array_records.items():
+        hollow[name] = ArrayRecord({key: Array(a.dtype, a.shape, a.stype, b"") for key, a in record.items()})
+    head = message_to_proto(Message(content=hollow, metadata=message.metadata))  # type: ignore[call-overload]
+    return head.SerializeToString(), [array.data for array in _arrays(message)]
 
 
-def from_frames(frames: Iterable[Frame]) -> Iterator[Message]:
-    """The messages in a stream. Raises `Refused` at one that is too large or is not Flower's."""
-    pieces: list[bytes] = []
-    missing = 0
-    for frame in frames:
-        if not pieces:
-            missing = frame.size
-        pieces.append(frame.data)
-        if not 0 < len(pieces[-1]) <= missing <= MAX_MESSAGE_BYTES:
-            raise Refused(f"a message is not of the size it declares, or is over {MAX_MESSAGE_BYTES} bytes")
-        missing -= len(pieces[-1])
-        if not missing:
-            data, pieces = b"".join(pieces), []
-            try:
-                message = message_from_proto(WireMessage.FromString(data))
-            except Exception as error:  # Flower raises many kinds at malformed records
-                raise Refused(f"a message is not Flower's ({type(error).__name__})") from None
-            yield message
+def put_together(head: bytes, data: list[bytes]) -> Message:
+    try:
+        message = message_from_proto(WireMessage.FromString(head))
+        for array, own in zip(_arrays(message), data, strict=True):
+            array.data = own
+    except Exception as error:  # Flower raises many kinds at malformed records
+        raise Refused(f"a message is not Flower's ({type(error).__name__})") from None
+    return message
+
+
+def _arrays(message: Message) -> list[Array]:
+    records = message.content.array_records.values() if message.has_content() else []
+    return [array for record in records for array in record.values()]

@@ -7,10 +7,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from .charter import sha256
+from .charter import Digest, sha256
 from .schema import Frozen
 
-Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 """One line that is safe to show on a terminal."""
 Amount = Annotated[float, Field(ge=0, le=1e100)]
@@ -34,21 +33,55 @@ class Founding(RunRecord):
     milliseconds: Tally
 
 
+class Proposal(RunRecord):
+    """The text of an amended charter. It replaces any earlier proposal."""
+
+    kind: Literal["proposal"] = "proposal"
+    by_server = True
+    charter: str
+
+
+class Consent(RunRecord):
+    """A member's operator has accepted the proposed charter of this fingerprint."""
+
+    kind: Literal["consent"] = "consent"
+    charter: Digest
+
+
+class Amendment(RunRecord):
+    """The proposed charter is in force from here, and needs a new key."""
+
+    kind: Literal["amendment"] = "amendment"
+    by_server = True
+    charter: Digest
+
+
+class Dealing(RunRecord):
+    """The server drops the key, or gives up waiting for it, and names who makes the next."""
+
+    kind: Literal["dealing"] = "dealing"
+    by_server = True
+    number: Tally
+    dealer: Text
+
+
 class Keys(RunRecord):
     """The dealer's evaluation keys, and the secret key as sealed to each member."""
 
     kind: Literal["keys"] = "keys"
+    dealing: Tally = 0
     evaluation: Digest
     sealed: dict[Text, Digest]
 
 
 class Ready(RunRecord):
-    """A site has the key and its data. The norm of its first update helps to set the first bound."""
+    """A site has its data. The norm of its first update helps to set the first bound."""
 
     kind: Literal["ready"] = "ready"
     model: Digest
     parameters: int = Field(ge=1, lt=2**40)
     norm: Amount | None
+    model_bytes: Tally = 0
 
 
 class Opening(RoundRecord):
@@ -58,6 +91,13 @@ class Opening(RoundRecord):
     model: Digest
     parameters: int
     bound: float
+
+
+class Snapshot(RoundRecord):
+    """A site that was behind has taken this model from another, sealed."""
+
+    kind: Literal["snapshot"] = "snapshot"
+    model: Digest
 
 
 class Update(RoundRecord):
@@ -196,14 +236,14 @@ class End(RunRecord):
 
 
 Record = Annotated[
-    Founding | Keys | Ready | Opening | Update | Abstention | Challenge | Sketch | Intake | Answer | Weighing | Vote
-    | Probe | Finding | Outcome | Result | End,
+    Founding | Proposal | Consent | Amendment | Dealing | Keys | Ready | Opening | Snapshot | Update | Abstention
+    | Challenge | Sketch | Intake | Answer | Weighing | Vote | Probe | Finding | Outcome | Result | End,
     Field(discriminator="kind"),
 ]  # fmt: skip
 
 
 class Entry(Frozen):
-    """A record, with who says it and in which run: the charter's fingerprint."""
+    """A record, with who says it and in which run: the first charter's fingerprint."""
 
     run: Digest
     author: Text

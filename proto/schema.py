@@ -33,6 +33,22 @@ class Options(Frozen):
 Model = TypeVar("Model", bound=BaseModel)
 
 
+def parse_document(model: type[Model], text: str, *, source: object, kind: str, remedy: str) -> Model:
+    """Parse one of Bract's own JSON files, which has a `format`."""
+    try:
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["loc"] == ("format",) and type(problem["input"]) is int:
+            raise BractError(
+                f"{source} has format {problem['input']}; this release reads {model.model_fields['format'].default}.",
+                "Upgrade Bract.",
+            ) from None
+        key = ".".join(map(str, problem["loc"]))
+        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        raise BractError(f"{source} is not {kind}: {f'at {key!r:.80}, ' if key else ''}{reason}.", remedy) from None
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a misspelt name."""
     names = sorted(known)

@@ -11,16 +11,27 @@ from .flower import Array, ArrayRecord, ConfigRecord, RecordDict
 class Step(StrEnum):
     """A message type. The comments give the payloads down and up."""
 
-    DEAL = "query.deal"  # nothing; the evaluation keys and each member's sealed key
-    JOIN = "query.join"  # the site's sealed key; the rounds whose sums it lacks
+    JOIN = "query.join"  # nothing; which of KEY and CATCH_UP the site needs
+    DEAL = "query.deal"  # nothing; each member's sealed key, then the evaluation keys
+    KEY = "query.key"  # the site's sealed key and the evaluation keys; nothing
+    SHARE = "query.share"  # a member's name; the model, sealed to that member
+    CATCH_UP = "query.catch_up"  # that snapshot; nothing
     TRAIN = "train.update"  # nothing; the update
     SKETCH = "query.sketch"  # nothing; the sketch
     ANSWER = "query.answer"  # the inner products; the same, decrypted and rounded
     VOTE = "evaluate.vote"  # the sum; nothing
     PROBE = "query.probe"  # the projections; nothing
-    COSIGN = "query.cosign"  # nothing; the rounds whose sums the site lacks
+    COSIGN = "query.cosign"
     TEST = "evaluate.test"
     LEAVE = "query.leave"
+
+
+MAX_MESSAGE_BYTES = 2**34
+
+
+def message_limit(*, members: int, parameters: int, model_bytes: int) -> int:
+    """More than any honest message of a run: the sealed keys, a sum, or a snapshot."""
+    return min(MAX_MESSAGE_BYTES, 2**24 + 2**18 * members + 17 * parameters + model_bytes)
 
 
 def wrap(round: int, payloads: Sequence[bytes]) -> RecordDict:

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from .charter import Charter
 from .config import SERVER
-from .errors import Refused
-from .records import End, Entry, Founding, Keys, Opening, Outcome, RoundRecord, RunRecord
+from .errors import Refused, listed
+from .membership import MEMBERSHIP, Membership
+from .records import End, Entry, Founding, Keys, Opening, Outcome, RoundRecord, RunRecord, Weighing
 
 R = TypeVar("R", bound=RunRecord | RoundRecord)
 
@@ -14,9 +15,17 @@ R = TypeVar("R", bound=RunRecord | RoundRecord)
 class Round:
     """The records of one round. An author has at most one of each kind."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
+    def __init__(self, number: int, charter: Charter, keys: Keys | None = None) -> None:
+        """The charter and the keys are those in force when the round opened."""
+        self.number, self.charter, self.keys = number, charter, keys
         self._records: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+
+    def __str__(self) -> str:
+        title = f"Round {self.number} of {self.charter.terms.rounds}"
+        if not (outcome := self.get(Outcome)):
+            return f"{title} is open."
+        shares = listed(f"{site} {share:.0%}" for site, share in self[Weighing].shares.items())
+        return f"{title} is {outcome.verdict}: {outcome.reason or shares}."
 
     def all(self, kind: type[R]) -> dict[str, R]:
         """The records of a kind, by author."""
@@ -34,9 +43,23 @@ class Round:
 
 class Transcript:
     def __init__(self, charter: Charter) -> None:
-        self.charter = charter
-        self.run = Round(0)
+        """Any of the run's charters will do."""
+        self.membership = Membership(charter)
+        self.run = Round(0, charter)
         self.rounds: list[Round] = []
+
+    @property
+    def charter(self) -> Charter:
+        return self.membership.charter
+
+    @property
+    def model(self) -> str | None:
+        """The model that the members should hold, once a round has opened."""
+        return (self.rounds[-1].get(Outcome) or self.rounds[-1][Opening]).model if self.rounds else None
+
+    @property
+    def between_rounds(self) -> bool:
+        return not self.rounds or self.rounds[-1].get(Outcome) is not None
 
     def round(self, number: int) -> Round:
         if not 0 <= number <= len(self.rounds):
@@ -46,32 +69,29 @@ class Transcript:
     @property
     def closed(self) -> list[Round]:
         """The rounds that have an outcome: all, or all but the last."""
-        return self.rounds if not self.rounds or self.rounds[-1].get(Outcome) else self.rounds[:-1]
+        return self.rounds if self.between_rounds else self.rounds[:-1]
 
-    def check(self, entry: Entry) -> None:
-        """Raise `Refused` unless this author may say this now. What it says is for the referee to judge."""
+    def add(self, entry: Entry) -> None:
+        """File an entry, or raise `Refused` and change nothing. What a round's records say is for the referee."""
         record, author = entry.record, entry.author
-        if entry.run != self.charter.fingerprint:
+        if entry.run != self.charter.run:
             raise Refused("it belongs to another run")
         if self.run.get(End):
             raise Refused("the run has ended")
         if isinstance(record, Founding) == bool(self.run.get(Founding)):
             raise Refused("the founding comes first, and only there")
-        if isinstance(record, Founding) and record.charter != self.charter.text:
-            raise Refused("it holds another charter")
-        allowed = [SERVER] if record.by_server else [self.charter.dealer] if isinstance(record, Keys) else None
-        if author not in (allowed or self.charter.members):
+        if author not in ([SERVER] if record.by_server else self.charter.members):
             raise Refused(f"{author} may not sign a record of kind {record.kind}")
-        if isinstance(record, Opening):
-            if not record.round - 1 == len(self.closed) == len(self.rounds):
+        if isinstance(record, MEMBERSHIP):
+            self.membership.add(author, record, between_rounds=self.between_rounds)
+            if not isinstance(record, Founding):
+                return
+        elif isinstance(record, Opening):
+            if not (self.between_rounds and record.round == len(self.rounds) + 1):
                 raise Refused(f"round {record.round} cannot open now")
+            self.rounds.append(Round(record.round, self.charter, self.membership.keys))
         elif author in self.round(record.round).all(type(record)):
             raise Refused(f"{author} already has a record of kind {record.kind} in round {record.round}")
         elif record.by_server and self.round(record.round).get(Outcome):
             raise Refused(f"round {record.round} is closed")
-
-    def add(self, entry: Entry) -> None:
-        self.check(entry)
-        if isinstance(entry.record, Opening):
-            self.rounds.append(Round(entry.record.round))
-        self.round(entry.record.round).all(type(entry.record))[entry.author] = entry.record
+        self.round(record.round).all(type(record))[author] = record

@@ -43,7 +43,7 @@ def error_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
 @mpl.rc_context(_STYLE)
 def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     axes = _axes(height=1 + 0.25 * len(sites))
-    shares = np.array([[round.weights[site] for round in rounds] for site in sites])
+    shares = np.array([[round.weights.get(site, 0) for round in rounds] for site in sites])
     image = axes.imshow(
         shares,
         cmap="Greens",

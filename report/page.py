@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from importlib.resources import files
+from itertools import pairwise
 
 import jinja2
 
@@ -28,13 +29,20 @@ def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dic
             summary=summary,
             rounds=rounds,
             audited=audited,
+            amendments=[
+                (new.fingerprint, new.changes_from(old)) for old, new in pairwise(log.transcript.membership.charters)
+            ],
             metrics=list(dict.fromkeys(name for site in summary.sites.values() for name in site.metrics)),
             error_chart=charts.error_chart(rounds, sites) if rounds else "",
             weight_chart=charts.weight_chart(rounds, sites) if rounds else "",
             previews={site: charts.preview_chart(previews[site]) for site in list(previews)[:_MOST_PREVIEWS]},
             blocks=[
-                (checkpoint, datetime.fromtimestamp(checkpoint.milliseconds / 1000, UTC), len(cosigned))
-                for checkpoint, cosigned in zip(log.checkpoints, log.cosignatures, strict=True)
+                (
+                    checkpoint,
+                    datetime.fromtimestamp(checkpoint.milliseconds / 1000, UTC),
+                    f"{len(cosigned)} of {len(charter.members)}",
+                )
+                for checkpoint, cosigned, charter in zip(log.checkpoints, log.cosignatures, log.witnesses, strict=False)
             ],
         )
     )

@@ -3,8 +3,9 @@
 import statistics
 from typing import Literal
 
+from ..audit.findings import notes
 from ..ledger.log import Log
-from ..proto.records import Answer, End, Founding, Intake, Outcome, Result, Vote, Weighing
+from ..proto.records import End, Founding, Outcome, Result, Vote, Weighing
 from ..proto.schema import Frozen
 from ..proto.transcript import Round
 
@@ -46,45 +47,35 @@ class Summary(Frozen):
     sites: dict[str, SiteSummary]
 
 
-def summarise_round(round: Round, members: list[str]) -> RoundSummary:
-    outcome, weighing = round[Outcome], round[Weighing]
-    accepted, shares = outcome.verdict == "accepted", weighing.shares
+def summarise_round(round: Round) -> RoundSummary:
+    outcome = round[Outcome]
+    accepted, shares = outcome.verdict == "accepted", round[Weighing].shares
     errors = {
         site: error
         for site, vote in sorted(round.all(Vote).items())
         if (error := vote.error_after if accepted else vote.error_before) is not None
     }
-    agreed = Answer.digest(weighing.products) if weighing.products is not None else None
-    notes = {
-        site: "answered otherwise than the majority on the inner products"
-        for site, answer in round.all(Answer).items()
-        if agreed and answer.products != agreed
-    }
-    notes |= {site: f"left out: {reason}" for site, reason in round[Intake].left_out.items()}
-    if not weighing.weights:
-        notes |= {site: "distrusted by the strategy" for site, quality in weighing.quality.items() if not quality}
-    notes |= dict.fromkeys(weighing.unfit, "left out: its update is over the bound, or is not the one it sketched")
-    notes |= dict.fromkeys(outcome.banned, "left out from now on: a probe found its update far over the bound")
     return RoundSummary(
         round=round.number,
         verdict=outcome.verdict,
         reason=outcome.reason,
         error=statistics.median(errors.values()) if errors else None,
         errors=errors,
-        weights={site: shares.get(site, 0.0) for site in members},
-        notes=notes,
+        weights={site: shares.get(site, 0.0) for site in round.charter.members},
+        notes=notes(round),
         bytes_up=outcome.bytes_up,
         bytes_down=outcome.bytes_down,
     )
 
 
 def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | None]) -> Summary:
-    run, members = log.transcript.run, list(log.charter.members)
+    run = log.transcript.run
+    members = {site: None for charter in log.transcript.membership.charters for site in charter.members}
     accepted = [round for round in rounds if round.verdict == "accepted"]
     results = run.all(Result)
     return Summary(
         status=run[End].status if log.ended else "unfinished",
-        fingerprint=log.charter.fingerprint,
+        fingerprint=log.charter.run,
         rounds=len(rounds),
         seconds=(log.checkpoints[-1].milliseconds - run[Founding].milliseconds) / 1000 if log.checkpoints else 0,
         bytes_up=sum(round.bytes_up for round in rounds),
@@ -92,7 +83,7 @@ def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | Non
         model_sha256=run[End].model if log.ended else None,
         sites={
             site: SiteSummary(
-                weight=statistics.fmean([round.weights[site] for round in accepted] or [0]),
+                weight=statistics.fmean([round.weights.get(site, 0) for round in accepted] or [0]),
                 metrics=results[site].metrics if site in results else {},
                 model_sha256=results[site].model if site in results else None,
                 attack=attacks.get(site),

@@ -1,43 +1,40 @@
 """The server as a Flower `ServerApp`, and a process that runs it on Bract's own `Grid`."""
 
-import secrets
-from pathlib import Path
+import logging
+from contextlib import closing
 
 from ..crypto import tls
-from ..crypto.identity import Identity
-from ..ledger.client import LedgerClient
-from ..ledger.log import Log
-from ..proto import files
 from ..proto.bract_pb2_grpc import add_GridServicer_to_server
-from ..proto.charter import Charter
 from ..proto.config import SERVER
 from ..proto.flower import Context, Grid, ServerApp, enter
 from .coordinator import Coordinator
+from .desk import Desk
 from .grid import StreamGrid
-from .payloads import Payloads
 
-SECRET_FILE = "sketch.secret"
+_logger = logging.getLogger(__name__)
 
 
-def server_app(folder: Path, charter: Charter) -> ServerApp:
+def server_app(desk: Desk) -> ServerApp:
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        if not (folder / SECRET_FILE).exists():
-            files.write(folder / SECRET_FILE, secrets.token_bytes(32), secret=True)
-        ledger = LedgerClient(Identity.read(folder), Log(charter))
-        Coordinator(grid, ledger, Payloads(folder / "payloads"), (folder / SECRET_FILE).read_bytes()).run()
+        Coordinator(grid, desk).run()
 
     return app
 
 
-def serve(folder: Path, charter: Charter, *, address: str) -> None:
+def serve(desk: Desk, *, address: str) -> None:
     """Coordinate the run, or the rest of it, and return when it has ended."""
-    context = enter(charter, SERVER)
-    grid = StreamGrid(charter, context.run_id)
-    server = tls.listen(Identity.read(folder), charter, address, lambda to: add_GridServicer_to_server(grid, to))
-    try:
-        server_app(folder, charter)(grid, context)
-    finally:
-        server.stop(None).wait()
+    transcript = desk.ledger.log.transcript
+    context = enter(transcript.charter, SERVER)
+    grid = StreamGrid(transcript, context.run_id, desk.attendance.status)
+    with closing(desk.ledger):
+        listener = tls.Listener(
+            desk.identity, lambda: transcript.membership, address, lambda to: add_GridServicer_to_server(grid, to)
+        )
+        _logger.info("The server is ready on %s.", address)
+        try:
+            server_app(desk)(grid, context)
+        finally:
+            listener.close()

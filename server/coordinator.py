@@ -1,13 +1,11 @@
 """A run, from the server's side. Each step first looks whether the ledger has it, so a restart resumes."""
 
 import hmac
-import time
+import logging
+from collections.abc import Callable
 from typing import Any
 
 from ..crypto.cipher import Calculator, Received
-from ..crypto.ckks import CkksCalculator
-from ..crypto.plain import PlainCalculator
-from ..ledger.client import LedgerClient
 from ..proto import steps
 from ..proto.charter import sha256
 from ..proto.errors import Refused
@@ -18,12 +16,9 @@ from ..proto.records import (
     Challenge,
     End,
     Finding,
-    Founding,
     Intake,
-    Keys,
     Opening,
     Probe,
-    Ready,
     Sketch,
     Update,
     Vote,
@@ -31,52 +26,57 @@ from ..proto.records import (
 )
 from ..proto.steps import Step
 from ..proto.transcript import Round
-from ..strategies import chartered_strategy, rules
-from ..strategies.referee import Referee
-from .payloads import Payloads
+from ..strategies import rules
+from .convener import Convener
+from .desk import Desk
 from .roster import Replies, Roster
 
 Updates = dict[str, Received[Any]]
+_logger = logging.getLogger(__name__)
 
 
 class Coordinator:
-    def __init__(self, grid: Grid, ledger: LedgerClient, payloads: Payloads, secret: bytes) -> None:
-        self._ledger, self._payloads, self._secret = ledger, payloads, secret
-        self._log, self._charter, self._transcript = ledger.log, ledger.log.charter, ledger.log.transcript
-        self._referee = Referee(self._transcript, chartered_strategy(self._charter))
-        self._log.observe = self._referee.observe
-        self._roster = Roster(grid, ledger, payloads)
-        self._calculator: Calculator[Any] = PlainCalculator()
+    def __init__(self, grid: Grid, desk: Desk) -> None:
+        self._ledger, self._payloads, self._secret = desk.ledger, desk.payloads, desk.secret
+        self._log, self._referee, self._attendance = desk.ledger.log, desk.referee, desk.attendance
+        self._transcript, self._keeps = self._log.transcript, desk.keep_ciphertexts
+        self._roster = Roster(grid, desk.ledger, desk.payloads, desk.attendance, lambda: self._convener.propose())
+        self._convener: Convener = Convener(desk, self._roster)
 
     def run(self) -> None:
-        self._ledger.sync()
         if self._log.ended:
             return
-        self._set_up()
+        self._convener.found()
+        if self._transcript.closed and self._transcript.between_rounds and not self._transcript.run.get(End):
+            self._cosign()
         while not self._referee.status:
-            self._play_round()
+            if self._transcript.between_rounds:
+                self._convener.convene()
+                self._ledger.decide(self._referee.opening)
+            self._play_round(self._transcript.rounds[-1])
         if not self._transcript.run.get(End):
             self._roster.ask(Step.TEST)
             self._ledger.decide(self._referee.end)
-        self._cosign()
-        self._roster.ask(Step.LEAVE)
+        # A site that is not there now finds the end on the ledger.
+        self._roster.ask(Step.COSIGN, until=lambda _: self._log.ended, wait_for_unconnected=False)
+        self._roster.ask(Step.LEAVE, until=lambda _: True, wait_for_unconnected=False)
 
-    def _play_round(self) -> None:
-        if len(self._transcript.closed) == len(self._transcript.rounds):
-            self._ledger.decide(self._referee.opening)
-        round = self._transcript.rounds[-1]
+    @property
+    def _calculator(self) -> Calculator[Any]:
+        return self._convener.calculator()
 
+    def _play_round(self, round: Round) -> None:
         # 1 and 2. Sites train and encrypt; the server multiplies what it cannot read.
         updates = self._reload(round) if round.get(Intake) else self._take_in(round)
         if not round.get(Weighing):
             # 3. Sites decrypt the inner products, and nothing else.
-            products = self._decrypt_products(round) if round[Intake].products else {}
+            products = self._decrypt_products(round, updates) if round[Intake].products else {}
             # 4. The strategy weighs, and the server adds.
             self._ledger.decide(lambda: self._weigh(round, updates, products))
 
         # 5. Sites decrypt the sum, check it, try it and vote.
         if digest := round[Weighing].sum:
-            self._ask_until(Vote, Step.VOTE, round, digest)
+            self._ask_until(Vote, Step.VOTE, round, self._kept(digest, lambda: self._sum(updates, round[Weighing])))
         if round.get(Probe) or self._referee.needs_probe(round):
             self._probe(round, updates)
 
@@ -85,31 +85,17 @@ class Coordinator:
         self._ledger.decide(lambda: self._referee.outcome(round).model_copy(update=traffic))
         self._roster.bytes_up = self._roster.bytes_down = 0
         self._cosign()
-
-    def _set_up(self) -> None:
-        run = self._transcript.run
-        if not run.get(Founding):
-            self._ledger.decide(lambda: Founding(charter=self._charter.text, milliseconds=time.time_ns() // 10**6))
-        if self._charter.terms.encryption == "ckks":
-            if not (run.get(Keys) and run[Keys].evaluation in self._payloads):
-                dealt = self._roster.ask(Step.DEAL, sites=[self._charter.dealer], until=bool)
-                for payload in dealt[self._charter.dealer]:  # the evaluation keys come last
-                    self._payloads.keep(payload)
-            self._calculator = CkksCalculator(self._payloads[run[Keys].evaluation])
-        self._roster.assemble()
-        self._roster.ask(Step.JOIN, sites=[], until=lambda _: rules.enough(self._charter, run.all(Ready)))
-        if self._log.checkpoints:
-            self._cosign()
+        _logger.info("%s", round)
 
     def _take_in(self, round: Round) -> Updates:
         sites = round[Opening].sites
-        needed = min(self._charter.quorum, len(sites))
-        sent = self._roster.ask(Step.TRAIN, round.number, sites=sites, until=lambda replies: len(replies) >= needed)
+        sent = self._roster.ask(Step.TRAIN, round.number, sites=sites, until=self._can_hide(sites))
         sketches = None
         if self._referee.needs_products(sites):
             if not round.get(Challenge):
                 self._ledger.decide(lambda: self._referee.challenge(round, self._seed("sketch", round).hex()))
-            sketches = self._roster.ask(Step.SKETCH, round.number, sites=round[Challenge].sites)
+            asked = [site for site in round[Challenge].sites if site in sent]
+            sketches = self._roster.ask(Step.SKETCH, round.number, sites=asked, until=self._can_hide(asked))
         updates: Updates = {}
         left_out: dict[str, str] = {}
         for site in sites:
@@ -125,6 +111,12 @@ class Coordinator:
         self._ledger.decide(lambda: intake)
         return updates
 
+    def _can_hide(self, sites: list[str]) -> Callable[[Replies], bool]:
+        """Without enough sites for a sum a round waits, unless it holds up the amendment that could bring more."""
+        charter, membership = self._transcript.charter, self._transcript.membership
+        quorum, fewest = (min(count, len(sites)) for count in (charter.quorum, rules.fewest_contributors(charter)))
+        return lambda replies: len(replies) >= quorum and (len(replies) >= fewest or membership.approved)
+
     def _receive(self, round: Round, site: str, sent: Replies, sketches: Replies | None) -> Received[Any]:
         """A site's update, or `Refused` with the reason to leave it out."""
         if abstention := round.all(Abstention).get(site):
@@ -134,11 +126,13 @@ class Coordinator:
             if replies is None:
                 continue
             if site not in replies:
-                raise Refused(self._roster.absent.get(site, "it came too late"))
+                raise Refused(self._attendance.why_absent(site) or "it came too late")
             payloads.append(b"".join(replies.pop(site)))
             if signed is None or signed.payload != sha256(payloads[-1]):
                 raise Refused("what it sent is not what it signed")
             self._payloads.keep(payloads[-1], signed.payload)
+        if replay := self._referee.replay(round, site):
+            raise Refused(replay)
         if round.all(Update)[site].model != round[Opening].model:
             raise Refused("it trained from another model")
         try:
@@ -147,15 +141,20 @@ class Coordinator:
             raise Refused(f"its update is malformed: {refusal}") from None
 
     def _reload(self, round: Round) -> Updates:
+        sites = round[Intake].sites
+        self._roster.recall(Step.TRAIN, round.number, {site: round.all(Update)[site].payload for site in sites})
+        if round[Intake].products:
+            self._roster.recall(Step.SKETCH, round.number, {site: round.all(Sketch)[site].payload for site in sites})
+
         def load(site: str) -> Received[Any]:
             sketch = self._payloads[round.all(Sketch)[site].payload] if round[Intake].products else None
             return self._calculator.receive(
                 round[Opening].parameters, self._payloads[round.all(Update)[site].payload], sketch
             )
 
-        return {site: load(site) for site in round[Intake].sites}
+        return {site: load(site) for site in sites}
 
-    def _decrypt_products(self, round: Round) -> dict[str, list[int]]:
+    def _decrypt_products(self, round: Round, updates: Updates) -> dict[str, list[int]]:
         """Each answer that sites gave, by its digest."""
 
         def answers(replies: Replies) -> dict[str, list[int]]:
@@ -163,44 +162,48 @@ class Coordinator:
 
         def settled(replies: Replies) -> bool:
             agreed = self._referee.agreed_products(round)
-            return agreed in answers(replies) if agreed else rules.enough(self._charter, round.all(Answer))
+            return agreed in answers(replies) if agreed else rules.enough(round.charter, round.all(Answer))
 
-        return answers(
-            self._roster.ask(Step.ANSWER, round.number, [self._payloads[round[Intake].products]], until=settled)
-        )
+        seeds = bytes.fromhex(round[Challenge].seed), bytes.fromhex(round[Intake].check_seed or "")
+        products = self._kept(round[Intake].products, lambda: self._calculator.products([*updates.values()], *seeds))
+        return answers(self._roster.ask(Step.ANSWER, round.number, [products], until=settled))
 
     def _weigh(self, round: Round, updates: Updates, answers: dict[str, list[int]]) -> Weighing:
         weighing = self._referee.weighing(round, answers.get(self._referee.agreed_products(round) or ""))
-        if not (weights := weighing.weights):
+        if not weighing.weights:
             return weighing
-        total = self._calculator.weighted_sum([updates[site] for site in weights], list(weights.values()))
-        return weighing.model_copy(update={"sum": self._payloads.keep(total)})
+        return weighing.model_copy(update={"sum": self._payloads.keep(self._sum(updates, weighing))})
+
+    def _sum(self, updates: Updates, weighing: Weighing) -> bytes:
+        return self._calculator.weighted_sum([updates[site] for site in weighing.weights], [*weighing.weights.values()])
 
     def _probe(self, round: Round, updates: Updates) -> None:
+        def project(seed: str) -> bytes:
+            return self._calculator.probe([*updates.values()], bytes.fromhex(seed))
+
         if not round.get(Probe):
-            seed = self._seed("probe", round)
-            digest = self._payloads.keep(self._calculator.probe([*updates.values()], seed))
-            self._ledger.decide(lambda: Probe(round=round.number, seed=seed.hex(), projections=digest))
-        self._ask_until(Finding, Step.PROBE, round, round[Probe].projections)
+            seed = self._seed("probe", round).hex()
+            digest = self._payloads.keep(project(seed))
+            self._ledger.decide(lambda: Probe(round=round.number, seed=seed, projections=digest))
+        probe = round[Probe]
+        self._ask_until(Finding, Step.PROBE, round, self._kept(probe.projections, lambda: project(probe.seed)))
 
     def _cosign(self) -> None:
-        block = len(self._log.checkpoints)
-        self._roster.note_behind(self._roster.ask(Step.COSIGN, until=lambda _: self._log.is_final(block)))
-        if len(self._transcript.closed) == len(self._transcript.rounds):
-            keys = self._transcript.run.get(Keys)
-            needed: set[str | None] = {keys.evaluation, *keys.sealed.values()} if keys else set()
-            if self._roster.absent:  # they will need the sums to catch up
-                needed |= {round[Weighing].sum for round in self._transcript.closed}
-            self._payloads.keep_only(needed)
+        block = len(self._transcript.closed)
+        self._roster.ask(Step.COSIGN, until=lambda _: self._log.is_final(block))
+        last, keys = self._transcript.closed[-1], self._transcript.membership.keys
+        if self._keeps:  # an audit works these out again from the rest
+            self._payloads.discard([last[Weighing].sum, last[Intake].products])
+        else:
+            self._payloads.keep_only({keys.evaluation, *keys.sealed.values()} if keys else ())
 
-    def _ask_until(self, kind: type[Vote | Finding], step: Step, round: Round, digest: str) -> None:
+    def _ask_until(self, kind: type[Vote | Finding], step: Step, round: Round, payload: bytes) -> None:
         """Send a ciphertext, until enough sites have put their word on it on the ledger."""
-        self._roster.ask(
-            step,
-            round.number,
-            [self._payloads[digest]],
-            until=lambda _: rules.enough(self._charter, round.all(kind)),
-        )
+        self._roster.ask(step, round.number, [payload], until=lambda _: rules.enough(round.charter, round.all(kind)))
+
+    def _kept(self, digest: str | None, compute: Callable[[], bytes]) -> bytes:
+        """A ciphertext that the server has made before. If its disk has lost it, it comes out the same again."""
+        return self._payloads[digest] if digest in self._payloads else compute()
 
     def _seed(self, purpose: str, round: Round) -> bytes:
         """Sites cannot foresee it, so they cannot shape an update to slip past a sketch or a projection."""

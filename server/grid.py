@@ -1,26 +1,34 @@
 """Bract's own Flower `Grid`: one gRPC stream a site, which the site dials and keeps open."""
 
+import statistics
 import threading
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
 import grpc
 
 from ..crypto import tls
-from ..proto.bract_pb2 import Frame
+from ..proto import steps
+from ..proto.bract_pb2 import Frame, StatusReply, StatusRequest
 from ..proto.bract_pb2_grpc import GridServicer
-from ..proto.charter import Charter
+from ..proto.config import SERVER
 from ..proto.errors import Refused
-from ..proto.flower import Error, Grid, Message, RecordDict, Run, from_frames, node_id, stamp, to_frames
+from ..proto.flower import Error, Grid, Message, RecordDict, Run, node_id, stamp
+from ..proto.frames import from_frames, to_frames
+from ..proto.records import Opening, Ready
+from ..proto.status import Status as RunStatus
+from ..proto.transcript import Transcript
 
 
 class StreamGrid(Grid, GridServicer):
     """A message waits until it is answered, so a site that reconnects gets it again."""
 
-    def __init__(self, charter: Charter, run_id: int) -> None:
+    def __init__(self, transcript: Transcript, run_id: int, status: Callable[[set[str]], RunStatus]) -> None:
         self._run = Run.create_empty(run_id)
-        self._caller = tls.callers(charter)
+        self._transcript, self._status = transcript, status
+        self._caller = tls.callers(SERVER, lambda: transcript.membership)
         self._changed = threading.Condition()
-        self._waiting: dict[int, dict[str, Message]] = {node_id(site): {} for site in charter.members}
+        self._waiting: defaultdict[int, dict[str, Message]] = defaultdict(dict)
         self._streams: dict[int, grpc.ServicerContext] = {}
         self._replies: dict[str, Message] = {}
 
@@ -67,16 +75,17 @@ class StreamGrid(Grid, GridServicer):
             return self.pull_messages(identifiers)
 
     def Attend(self, frames: Iterator[Frame], context: grpc.ServicerContext) -> Iterator[Frame]:
-        node = node_id(self._caller(context))
-        if node not in self._waiting:
-            context.abort(grpc.StatusCode.PERMISSION_DENIED, "only a member can attend")
+        if (site := self._caller(context)) not in self._transcript.charter.members:
+            context.abort(tls.NEVER, "only a member can attend.")
+        node = node_id(site)
         with self._changed:
             earlier, self._streams[node] = self._streams.get(node), context
         if earlier:
             earlier.cancel()
         context.add_callback(self._wake)
-        replies = from_frames(frames)
+        replies = from_frames(frames, self._limit)
         while message := self._next(node, context):
+            self._caller(context)  # an amendment may have replaced this site's keys
             yield from to_frames(message)
             try:
                 if (reply := next(replies, None)) is None:
@@ -91,6 +100,21 @@ class StreamGrid(Grid, GridServicer):
                 self._deliver(message, Message(Error(0, str(refusal)), reply_to=message))
                 return
             self._deliver(message, reply)
+            del message, reply  # they can be gigabytes, and the next may be hours away
+
+    def Status(self, request: StatusRequest, context: grpc.ServicerContext) -> StatusReply:
+        self._caller(context)
+        nodes = set(self.get_node_ids())
+        connected = {site for site in self._transcript.charter.members if node_id(site) in nodes}
+        return StatusReply(status=self._status(connected).model_dump_json())
+
+    def _limit(self) -> int:
+        transcript, ready = self._transcript, list(self._transcript.run.all(Ready).values())
+        return steps.message_limit(
+            members=len(transcript.charter.members),
+            parameters=transcript.rounds[0][Opening].parameters if transcript.rounds else 0,
+            model_bytes=statistics.median_high(each.model_bytes for each in ready) if ready else 0,
+        )
 
     def _next(self, node: int, context: grpc.ServicerContext) -> Message | None:
         with self._changed:

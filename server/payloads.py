@@ -1,6 +1,6 @@
 """The ciphertexts that the server keeps on disk, each under the hash that the ledger has for it."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from ..proto import files
@@ -28,6 +28,10 @@ class Payloads:
         if digest not in self:
             files.write(self._folder / digest, payload, secret=True)
         return digest
+
+    def discard(self, digests: Iterable[str | None]) -> None:
+        for digest in filter(None, digests):
+            (self._folder / digest).unlink(missing_ok=True)
 
     def keep_only(self, digests: Container[str | None]) -> None:
         for path in self._folder.glob("*"):

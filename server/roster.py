@@ -1,35 +1,69 @@
-"""Which sites are there, and asking them. It uses Flower's `Grid` interface alone."""
+"""Asking the sites, and bringing back those who were away. It uses Flower's `Grid` interface alone."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
+from ..crypto.link import printable
 from ..ledger.client import LedgerClient
 from ..proto import steps
+from ..proto.charter import sha256
+from ..proto.errors import Refused, listed
 from ..proto.flower import Grid, Message, node_id
-from ..proto.records import Keys, Outcome, Weighing
 from ..proto.steps import Step
+from ..strategies import rules
+from .attendance import Attendance
 from .payloads import Payloads
 
 Replies = dict[str, list[bytes]]
+Request = tuple[str, Step, int, Sequence[bytes]]
+"""Whom to ask for which step of which round, with what."""
+Conversation = Generator[Request, list[bytes], list[bytes]]
+"""The requests that it takes to get one site's reply. It is sent each answer, or thrown each refusal."""
+
+_TICK = 0.5
+_PATIENCE_TICKS = 6
+"""How long a site may be unconnected before that is worth saying."""
 _logger = logging.getLogger(__name__)
 
 
-class Roster:
-    """A site that misses a deadline or refuses a step is absent. No step waits for it until it calls back."""
+@dataclass
+class _Call:
+    """A message that has yet to be answered. Its conversation is over if the step has moved on."""
 
-    def __init__(self, grid: Grid, ledger: LedgerClient, payloads: Payloads) -> None:
-        self._grid, self._ledger, self._payloads = grid, ledger, payloads
-        self._charter, self._transcript = ledger.log.charter, ledger.log.transcript
-        self._names = {node_id(site): site for site in self._charter.members}
-        self._invitations: dict[str, str] = {}
-        self.absent: dict[str, str] = {}
-        """Why each absent site is."""
+    to: str
+    about: str
+    conversation: Conversation | None
+    sent: float
+
+
+class Roster:
+    """A step waits without end for the replies that it needs, and one deadline more for the rest.
+
+    A site that misses that deadline is not waited for again until it answers.
+    """
+
+    def __init__(
+        self, grid: Grid, ledger: LedgerClient, payloads: Payloads, attendance: Attendance, tick: Callable[[], None]
+    ) -> None:
+        self._grid, self._ledger, self._payloads, self._tick = grid, ledger, payloads, tick
+        self._attendance, self._transcript = attendance, ledger.log.transcript
+        self._calls: dict[str, _Call] = {}
+        self._asked_to_share: Counter[str] = Counter()
+        self._said: object = None
+        self.joined: set[str] = set()
+        """Those who have the model, and the key if there is one."""
+        self.complaints: set[tuple[str, str]] = set()
+        """Who could not use whose key."""
         self.bytes_up = self.bytes_down = 0
 
-    def assemble(self) -> None:
-        """Wait one deadline for all the members, and bring those who come up to date."""
-        self._catch_up(self._exchange({site: self._invitation(site) for site in self._charter.members}))
+    def gather(self, until: Callable[[], object]) -> None:
+        """Bring every member that can be reached up to date."""
+        away = [site for site in self._transcript.charter.members if site not in self.joined]
+        self._converse(Step.JOIN, away, self._join, lambda _: until(), wait_for_unconnected=True)
 
     def ask(
         self,
@@ -38,71 +72,159 @@ class Roster:
         payloads: Sequence[bytes] = (),
         *,
         sites: Iterable[str] | None = None,
-        until: Callable[[Replies], object] = lambda replies: True,
+        until: Callable[[Replies], object] | None = None,
+        wait_for_unconnected: bool = True,
     ) -> Replies:
-        """Ask the sites that are present, and then those that return, until the replies and the ledger suffice."""
-        wanted = list(self._charter.members if sites is None else sites)
+        """The replies of `sites`, by default all. `until` says if they suffice, by default once they are a quorum."""
+
+        def conversation(site: str) -> Conversation:
+            yield from self._join(site)
+            return (yield site, step, round, payloads)
+
+        charter = self._transcript.charter
+        wanted = list(charter.members if sites is None else sites)
+        return self._converse(step, wanted, conversation, until or partial(rules.enough, charter), wait_for_unconnected)
+
+    def recall(self, step: Step, round: int, signed: dict[str, str]) -> None:
+        """Have sites send again the payloads that they signed and the server's disk has lost."""
+
+        def conversation(site: str) -> Conversation:
+            payloads = yield site, step, round, []
+            if signed[site] not in map(sha256, payloads):
+                raise Refused("what it sent is not what it signed")
+            for payload in payloads:
+                self._payloads.keep(payload)
+            return []
+
+        lost = [site for site, digest in signed.items() if digest not in self._payloads]
+        self._converse(step, lost, conversation, lambda replies: len(replies) == len(lost), wait_for_unconnected=True)
+
+    def _join(self, site: str) -> Conversation:
+        if site in self.joined:
+            return []
+        needs, membership = (yield site, Step.JOIN, 0, []), self._transcript.membership
+        if Step.KEY.encode() in needs and (keys := membership.keys) and keys.evaluation in self._payloads:
+            try:
+                yield site, Step.KEY, 0, [self._payloads[keys.sealed[site]], self._payloads[keys.evaluation]]
+            except Refused:
+                self.complaints.add((site, membership.dealing.dealer))
+                raise
+        if Step.CATCH_UP.encode() in needs:
+            if not (donors := sorted(self.joined & self._connected())):
+                raise Refused("it lacks the model, and no site that has it is connected")
+            # Each in turn, so that one that hangs or cheats is not asked for ever.
+            donor = donors[self._asked_to_share[site] % len(donors)]
+            self._asked_to_share[site] += 1
+            try:
+                yield site, Step.CATCH_UP, 0, (yield donor, Step.SHARE, 0, [site.encode()])
+            except Refused as refusal:
+                raise Refused(f"it could not catch up from {donor}; {refusal}") from None
+        self.joined.add(site)
+        return []
+
+    def _converse(
+        self,
+        step: Step,
+        sites: list[str],
+        begin: Callable[[str], Conversation],
+        until: Callable[[Replies], object],
+        wait_for_unconnected: bool,
+    ) -> Replies:
+        attendance, deadline = self._attendance, self._transcript.charter.terms.deadline
+        attendance.step = step.name.lower()
         replies: Replies = {}
-        said = None
+        tries: Counter[str] = Counter()
+        waited, ticks = 0.0, 0
         while True:
-            self._readmit()
-            asked = [site for site in wanted if site not in self.absent and site not in replies]
-            replies |= self._exchange({site: self._message(site, step, round, payloads) for site in asked})
+            # A site that refuses may only lack the model or the key, so it gets a second try, and more if needed.
+            for site in self._idle(sites, replies):
+                if tries[site] < 2 + ticks // 2 * (not waited):
+                    tries[site] += 1
+                    self._advance(site, begin(site), None, replies)
+            suffice, idle, connected = until(replies), self._idle(sites, replies), self._connected()
+            awaited = [site for site in sites if site not in replies]
+            if suffice:
+                excused = {*idle, *attendance.silent}
+                awaited = [
+                    site for site in awaited if site not in excused and (wait_for_unconnected or site in connected)
+                ]
+                if not awaited or waited >= deadline:
+                    self._give_up(awaited)
+                    return replies
+            attendance.awaited, attendance.seconds_left = awaited, deadline - waited if suffice else None
+            if ticks >= _PATIENCE_TICKS:
+                self._say([site for site in awaited if site not in connected or site in attendance.refusals], connected)
+            # Only time spent listening counts, so a ledger that is away costs no site its place.
+            start = time.monotonic()
+            heard = self._listen(min(_TICK, deadline - waited), replies)
+            waited = waited + time.monotonic() - start if suffice else 0
             self._ledger.sync()
-            if until(replies):
-                return replies
-            if said != self.absent:
-                said = dict(self.absent)
-                away = "; ".join(f"{site} ({why})" for site, why in said.items())
-                _logger.warning("Round %d waits for more sites at step %s. Absent: %s.", round, step.name.lower(), away)
-            time.sleep(0.2)
+            if not heard:
+                ticks += 1
+                self._tick()
+                for call in self._calls.values():
+                    if call.to != call.about and (call.to not in connected or start - call.sent > deadline):
+                        call.conversation = None  # another site will be asked for the snapshot
 
-    def note_behind(self, replies: Replies) -> None:
-        for site, reply in replies.items():
-            if steps.numbers_in(reply):
-                self.absent[site] = "it missed a sum"
+    def _idle(self, sites: list[str], replies: Replies) -> list[str]:
+        """Those who have neither replied nor a message to answer."""
+        busy = {call.about for call in self._calls.values() if call.conversation or call.to == call.about}
+        return [site for site in sites if site not in replies and site not in busy]
 
-    def _readmit(self) -> None:
-        for site in self.absent.keys() - self._invitations.keys():
-            (self._invitations[site],) = self._grid.push_messages([self._invitation(site)])
-        for message in self._grid.pull_messages(self._invitations.values()):
-            site = self._names[message.metadata.src_node_id]
-            del self._invitations[site], self.absent[site]
-            self._catch_up(self._read([message]))
-
-    def _catch_up(self, replies: Replies) -> None:
-        """Send each site the accepted sums that it says it lacks."""
-        for site, reply in replies.items():
-            lacking = set(steps.numbers_in(reply))
-            for round in self._transcript.closed:
-                if round.number in lacking and round[Outcome].verdict == "accepted" and site not in self.absent:
-                    if (digest := round[Weighing].sum) in self._payloads:
-                        self._exchange({site: self._message(site, Step.VOTE, round.number, [self._payloads[digest]])})
-                    else:
-                        self.absent[site] = "it has lost the model"
-
-    def _invitation(self, site: str) -> Message:
-        keys = self._transcript.run.get(Keys)
-        sealed = keys.sealed.get(site) if keys else None
-        return self._message(site, Step.JOIN, 0, [self._payloads[sealed]] if sealed in self._payloads else [])
-
-    def _message(self, site: str, step: Step, round: int, payloads: Sequence[bytes]) -> Message:
-        self.bytes_down += sum(map(len, payloads))
-        return Message(steps.wrap(round, payloads), node_id(site), step.value, group_id=str(round))
-
-    def _exchange(self, messages: dict[str, Message]) -> Replies:
-        replies = self._read(self._grid.send_and_receive(messages.values(), timeout=self._charter.terms.deadline))
-        for site in messages.keys() - replies.keys():
-            self.absent.setdefault(site, f"it sent nothing before the deadline of {self._charter.terms.deadline:g} s")
-        return replies
-
-    def _read(self, messages: Iterable[Message]) -> Replies:
-        replies: Replies = {}
+    def _listen(self, seconds: float, replies: Replies) -> bool:
+        """Wait for answers, and carry their conversations on. Flower's `Grid` can only be polled."""
+        end = time.monotonic() + seconds
+        while not (messages := list(self._grid.pull_messages(self._calls))) and time.monotonic() < end:
+            time.sleep(0.003)
         for message in messages:
-            site = self._names[message.metadata.src_node_id]
-            if message.has_error():
-                self.absent[site] = f"it refused: {message.error.reason!a:.300}"
+            call = self._calls.pop(message.metadata.reply_to_message_id)
+            self._attendance.silent -= {call.to}
+            if call.conversation and message.has_error():
+                self.joined.discard(call.to)
+                refusal = Refused(f"it refused: {printable(message.error.reason or ''):.300}")
+                self._advance(call.about, call.conversation, refusal, replies)
+            elif call.conversation:
+                payloads = steps.payloads_of(message.content)
+                self.bytes_up += sum(map(len, payloads))
+                self._advance(call.about, call.conversation, payloads, replies)
+        return bool(messages)
+
+    def _advance(
+        self, site: str, conversation: Conversation, answer: list[bytes] | Refused | None, replies: Replies
+    ) -> None:
+        try:
+            if answer is None:
+                request = next(conversation)
             else:
-                replies[site] = steps.payloads_of(message.content)
-                self.bytes_up += sum(map(len, replies[site]))
-        return replies
+                request = conversation.throw(answer) if isinstance(answer, Refused) else conversation.send(answer)
+        except StopIteration as end:
+            replies[site] = end.value
+            self._attendance.refusals.pop(site, None)
+        except Refused as refusal:
+            self._attendance.refusals[site] = refusal.cause
+        else:
+            to, step, round, payloads = request
+            self.bytes_down += sum(map(len, payloads))
+            message = Message(steps.wrap(round, payloads), node_id(to), step.value, group_id=str(round))
+            (identifier,) = self._grid.push_messages([message])
+            self._calls[identifier] = _Call(to, site, conversation, time.monotonic())
+
+    def _give_up(self, awaited: list[str]) -> None:
+        late = {call.to for call in self._calls.values() if call.about in awaited}
+        if late:
+            _logger.info("Going on without %s, who missed the deadline.", listed(sorted(late)))
+        self.joined -= late
+        self._attendance.silent |= late
+        self._attendance.awaited, self._said = [], None
+        for call in self._calls.values():
+            call.conversation = None
+
+    def _connected(self) -> set[str]:
+        nodes = set(self._grid.get_node_ids())
+        return {site for site in self._transcript.charter.members if node_id(site) in nodes}
+
+    def _say(self, troubled: list[str], connected: set[str]) -> None:
+        if troubled and self._said != (news := (troubled, self._attendance.seconds_left is None)):
+            self._said, status = news, self._attendance.status(connected)
+            notes = "".join(f" {site}: {note}." for site in troubled[:8] if (note := status.sites[site].note))
+            _logger.log(logging.WARNING if self._transcript.rounds else logging.INFO, "%s%s", status.doing, notes)

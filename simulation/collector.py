@@ -16,9 +16,8 @@ from ..proto.config import Config
 from ..proto.errors import BractError
 from ..proto.preview import Preview
 from ..proto.records import Result
+from ..report import folder as folders
 from ..report.summary import RoundSummary, Summary, summarise, summarise_round
-
-ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
 
 
 class Collector:
@@ -35,7 +34,7 @@ class Collector:
             return []
         self.log = log = self.log or Log(charter_in(page.entries[0]))
         log.extend(page)
-        new = [summarise_round(round, list(log.charter.members)) for round in log.transcript.closed[len(self.rounds) :]]
+        new = [summarise_round(round) for round in log.transcript.closed[len(self.rounds) :]]
         self.rounds += new
         return new
 
@@ -48,18 +47,13 @@ class Collector:
         from ..report.page import render  # matplotlib is slow to import, and a failed start needs none
 
         assert self.log
-        previews = {
-            site: Preview.model_validate_json((self._site_folder(site) / files.PREVIEW).read_bytes())
-            for site in self._finishers()
-        }
-        return render(self.log, summarise(self.log, self.rounds, self._attacks), self.rounds, previews, audited)
+        return render(self.log, summarise(self.log, self.rounds, self._attacks), self.rounds, self._previews(), audited)
 
     def collect(self, out: Path) -> Summary:
-        """Write the run folder, as far as the run has come. The summary comes last, so it marks a whole folder."""
+        """Write the run folder, as far as the run has come."""
         self.poll()
         assert self.log
         files.write(out / stores.FILE, self._ledger.export())
-        files.write(out / ROUNDS, "".join(f"{round.model_dump_json()}\n" for round in self.rounds).encode())
         for site in self._finishers()[:1]:
             files.write(out / files.MODEL, (self._site_folder(site) / files.MODEL).read_bytes())
         try:
@@ -68,10 +62,12 @@ class Collector:
             if self.log.ended:
                 raise
             audited = error.cause
-        files.write(out / REPORT, self.page(audited).encode())
         summary = summarise(self.log, self.rounds, self._attacks)
-        files.write(out / SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
+        folders.write(out, self.log, summary, self.rounds, self._previews(), audited)
         return summary
+
+    def _previews(self) -> dict[str, Preview]:
+        return {site: folders.read_preview(self._site_folder(site)) for site in self._finishers()}
 
     def _finishers(self) -> list[str]:
         return [site for site in self._attacks if (self._site_folder(site) / files.MODEL).exists()]

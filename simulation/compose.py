@@ -14,8 +14,9 @@ from ..ledger import store as stores
 from ..ledger.store import Store
 from ..proto.config import LEDGER, SERVER, Config, load_config
 from ..proto.errors import BractError
+from ..report.folder import REPORT, SUMMARY
 from ..report.summary import Summary
-from .collector import REPORT, SUMMARY, Collector
+from .collector import Collector
 from .progress import Progress, stalled
 from .roles import Stage
 

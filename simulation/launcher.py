@@ -63,7 +63,7 @@ def main(workspace: Workspace) -> None:
         start(LEDGER)
         start(SERVER)
         # torch's optimisers import its compiler on first use, which would cost every site seconds.
-        for module in ("..clients.app", "torch._dynamo"):
+        for module in ("..clients.app", "..tasks.forecast.task", "torch._dynamo"):
             importlib.import_module(module, __package__)
         gc.freeze()
         for site in stage.config.sites:

@@ -8,8 +8,8 @@ from rich.table import Table
 
 from ..proto.config import Config
 from ..proto.errors import BractError
+from ..report.folder import REPORT
 from ..report.summary import RoundSummary, Summary
-from .collector import REPORT
 
 _DEEDS = {
     "tamper": "tampers with its data, raising its training targets by 30%",

@@ -14,6 +14,7 @@ from ..proto import files
 from ..proto.charter import Charter, Party, Service, sha256
 from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
+from ..server import secret
 from ..strategies import make_strategy
 
 
@@ -33,11 +34,12 @@ class Stage:
 
             serve_ledger(folder, self._enter(name, folder), address=self._listen_on(name))
         elif name == SERVER:
-            from ..server.app import SECRET_FILE, serve
+            from ..server.app import serve
+            from ..server.desk import Desk
 
             # Here the sketches follow the seed, so that a run repeats exactly. Keys never do.
-            files.write(folder / SECRET_FILE, sha256(f"sketch {self.config.seed}".encode()).encode(), secret=True)
-            serve(folder, self._enter(name, folder), address=self._listen_on(name))
+            files.write(folder / secret.FILE, sha256(f"sketch {self.config.seed}".encode()).encode(), secret=True)
+            serve(Desk(folder, self._enter(name, folder)), address=self._listen_on(name))
         else:
             from ..clients.app import attend
             from ..clients.learner import Learner

@@ -15,10 +15,11 @@ from typing import Any
 from ..ledger.store import Store
 from ..proto.config import LEDGER, SERVER, load_config
 from ..proto.errors import BractError
-from ..proto.ports import reserve
+from ..proto.ports import check_pair, reserve
+from ..report.folder import ROUNDS
 from ..report.summary import RoundSummary, Summary
 from ..strategies import make_strategy
-from .collector import ROUNDS, Collector
+from .collector import Collector
 from .progress import Progress, stalled
 from .roles import Stage
 from .workspace import Workspace
@@ -145,8 +146,8 @@ def _claimed(out: str | os.PathLike[str] | None) -> Iterator[Path]:
 
 
 def _addresses(port: int | None) -> dict[str, str]:
-    if port is not None and not 0 < port < 65535:
-        raise BractError(f"There is no port {port} with another after it.", "Choose one from 1 to 65534.")
+    if port is not None:
+        check_pair(port)
     wanted = {SERVER: port or 0, LEDGER: port + 1 if port else 0}
     with ExitStack() as held:
         return {

@@ -28,12 +28,10 @@ class PoQ(Strategy):
     """Eq 1's lambda: the share of the others' opinions."""
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
-        members = len(evidence.members)
         here = [evidence.members.index(site) for site in evidence.sites]
         pairs = np.ix_(here, here)
         anchor = evidence.sites.index(evidence.anchor) if evidence.anchor in evidence.sites else None
-        products, rounds = np.array(state.get("history", np.zeros((2, members, members))))
-        standing = np.array(state.get("standing", np.ones(members)))
+        (products, rounds), standing = _recall(state, evidence.members)
 
         # Eq 2, over the rounds that each pair has shared.
         products[pairs] = self.decay * products[pairs] + evidence.gram
@@ -55,8 +53,22 @@ class PoQ(Strategy):
             * standing[here].clip(_DOUBTED)
             * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
         )
-        state = {"history": [products.tolist(), rounds.tolist()], "standing": standing.tolist()}
+        state = {
+            "members": evidence.members,
+            "history": [products.tolist(), rounds.tolist()],
+            "standing": standing.tolist(),
+        }
         return state, dict(zip(evidence.sites, quality.tolist(), strict=True))
+
+
+def _recall(state: State, members: list[str]) -> tuple[Floats, Floats]:
+    """The history and the standing of today's members. A new one starts with none and with full."""
+    history, standing = np.zeros((2, len(members), len(members))), np.ones(len(members))
+    if stayed := [site for site in state.get("members", []) if site in members]:
+        now, then = ([names.index(site) for site in stayed] for names in (members, state["members"]))
+        history[np.ix_([0, 1], now, now)] = np.array(state["history"])[np.ix_([0, 1], then, then)]
+        standing[now] = np.array(state["standing"])[then]
+    return history, standing
 
 
 def final_quality(direct: Floats, indirect_share: float) -> Floats:

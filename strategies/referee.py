@@ -11,6 +11,7 @@ import numpy as np
 
 from ..crypto import gram
 from ..crypto.cipher import pairs
+from ..proto.charter import Charter
 from ..proto.errors import Refused
 from ..proto.records import (
     Answer,
@@ -19,7 +20,6 @@ from ..proto.records import (
     Entry,
     Finding,
     Intake,
-    Keys,
     Opening,
     Outcome,
     Probe,
@@ -38,13 +38,19 @@ from .base import Evidence, State, Strategy, Weights
 class Referee:
     def __init__(self, transcript: Transcript, strategy: Strategy | None) -> None:
         """Without the strategy, it takes the recorded choice of sites and qualities on trust."""
-        self.transcript, self.charter, self.strategy = transcript, transcript.charter, strategy
+        self.transcript, self.strategy = transcript, strategy
         self._state: State = {}
-        self._banned: set[str] = set()
+        self._banned: set[bytes] = set()
+        """By signing key, so that a site that is admitted anew starts afresh."""
+        self._first_signed: dict[str, tuple[str, int]] = {}
         self._stalls = 0
         self._next_bound = 1.0
         self._last_vetoed: Weights = {}
         self._last_votes: dict[str, Vote] = {}
+
+    @property
+    def charter(self) -> Charter:
+        return self.transcript.charter
 
     @property
     def status(self) -> Literal["finished", "stopped"] | None:
@@ -57,7 +63,7 @@ class Referee:
     def opening(self) -> Opening:
         if self.status:
             raise Refused("the run is over")
-        if self.charter.terms.encryption == "ckks" and not self.transcript.run.get(Keys):
+        if self.charter.terms.encryption == "ckks" and not self.transcript.membership.keys:
             raise Refused("no key has been dealt")
         if closed := self.transcript.closed:
             model, parameters, bound = (
@@ -66,13 +72,15 @@ class Referee:
                 self._next_bound,
             )
         else:
-            ready = self.transcript.run.all(Ready)
+            ready = {
+                site: each for site, each in self.transcript.run.all(Ready).items() if site in self.charter.members
+            }
             start = rules.decide(self.charter, {site: (each.model, each.parameters) for site, each in ready.items()})
             if start is None:
                 raise Refused("The sites built different first models.", "Give them the same Bract and torch.")
             norms = {site: each.norm for site, each in ready.items() if each.norm is not None}
             (model, parameters), bound = start, rules.next_bound(self.charter, norms, self._next_bound)
-        sites = [site for site in self.charter.members if site not in self._banned]
+        sites = [site for site, party in self.charter.members.items() if party.signing_key not in self._banned]
         if self.strategy:
             sites = self.strategy.select(self._state, sites)
         return Opening(round=len(closed) + 1, sites=sites, model=model, parameters=parameters, bound=bound)
@@ -84,6 +92,13 @@ class Referee:
     def challenge(self, round: Round, seed: str) -> Challenge:
         sites = [site for site in round[Opening].sites if site in round.all(Update)]
         return Challenge(round=round.number, sites=sites, seed=seed)
+
+    def replay(self, round: Round, site: str) -> str | None:
+        """Whose ciphertext a site's update repeats, if anyone's. Encrypting never gives the same bytes twice."""
+        author, number = self._first_signed[round.all(Update)[site].payload]
+        if self.charter.terms.encryption == "none" or (author, number) == (site, round.number):
+            return None
+        return f"it replayed the update that {author} signed in round {number}"
 
     def agreed_products(self, round: Round) -> str | None:
         """The digest of the inner products that count."""
@@ -128,6 +143,8 @@ class Referee:
         match entry.record:
             case Opening() as record:
                 _expect(record, self.opening(), but=[] if self.strategy else ["sites"])
+            case Update() as record:
+                self._first_signed.setdefault(record.payload, (entry.author, record.round))
             case Challenge() as record:
                 _expect(record, self.challenge(round, record.seed), but=[])
             case Intake() as record:
@@ -149,10 +166,14 @@ class Referee:
         for site in intake.sites:
             if site not in updates or updates[site].model != opening.model:
                 raise Refused(f"the server takes in an update that {site} has not signed for this model")
+            if replay := self.replay(round, site):
+                raise Refused(f"the server takes in the update of {site}, though {replay}")
             if intake.products and not (site in round[Challenge].sites and site in round.all(Sketch)):
                 raise Refused(
                     f"the server takes in an update that {site} signed after the challenge, or did not sketch"
                 )
+        if intake.products and not intake.check_seed:
+            raise Refused("the server records inner products without the seed of their check")
         if self.strategy and bool(intake.products) != self.needs_products(intake.sites):
             raise Refused("the server records inner products other than the strategy asks for")
 
@@ -214,7 +235,7 @@ class Referee:
     def _close(self, round: Round, outcome: Outcome) -> None:
         norms = {site: round.all(Update)[site].norm for site in round[Intake].sites}
         self._next_bound = rules.next_bound(self.charter, norms, round[Opening].bound)
-        self._banned.update(outcome.banned)
+        self._banned.update(self.charter.members[site].signing_key for site in outcome.banned)
         self._stalls = 0 if outcome.verdict == "accepted" else self._stalls + 1
         self._last_vetoed = round[Weighing].shares if outcome.verdict == "vetoed" else {}
         self._last_votes = dict(round.all(Vote))

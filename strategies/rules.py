@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeVar
 
 from ..crypto.fixed import TOTAL_WEIGHT
@@ -23,10 +23,11 @@ def decide(charter: Charter, said: Mapping[str, Value]) -> Value | None:
     """What the anchor says, or else what more than half the members say."""
     if charter.terms.anchor:
         return said.get(charter.terms.anchor)
-    return next((value for value, count in Counter(said.values()).items() if count >= charter.quorum), None)
+    counts = Counter(value for site, value in said.items() if site in charter.members)
+    return next((value for value, count in counts.items() if count >= charter.quorum), None)
 
 
-def enough(charter: Charter, said: Mapping[str, object]) -> bool:
+def enough(charter: Charter, said: Iterable[str]) -> bool:
     """Whether enough sites have spoken that they could decide."""
     return bool(decide(charter, dict.fromkeys(said, True)))
 

@@ -1,26 +1,34 @@
-"""Each task's data, model, training and metrics. Importing this imports torch."""
+"""Each task's data, model, training and metrics. Only making a task imports torch."""
 
 from collections.abc import Mapping
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from ..proto.config import Choice, SiteConfig
 from ..proto.errors import BractError
-from ..proto.schema import suggest
-from .base import Task
-from .forecast.task import Forecast
+from ..proto.schema import suggest, validate
 
-__all__ = ["Task", "make_task"]
+if TYPE_CHECKING:
+    from .base import Task
 
-_TASKS = {"forecast": Forecast}
+_TASKS = {"forecast": ("forecast.options:ForecastOptions", "forecast.task:Forecast")}
+"""Where each task's options are, and the task itself."""
 
 
-def make_task(choice: Choice, own: Mapping[str, Any] | None = None, *, site: str = "") -> Task[Any]:
-    """The task that a configuration or a charter names, with the options that a site sets for itself."""
+def check_task(choice: Choice) -> None:
+    """Raise `BractError` at a wrong name or option."""
     if choice.name not in _TASKS:
         raise BractError(f"There is no task {choice.name!r}.", suggest(choice.name, _TASKS))
-    task = _TASKS[choice.name]
+    validate(resolve_name(f"{__name__}.{_TASKS[choice.name][0]}"), choice.options, where="task")
+
+
+def make_task(choice: Choice, own: Mapping[str, Any] | None = None, *, site: str = "") -> "Task[Any]":
+    """The task that a configuration or a charter names, with the options that a site sets for itself."""
+    check_task(choice)
+    kind = resolve_name(f"{__name__}.{_TASKS[choice.name][1]}")
     for key in own or {}:
-        if key not in task.site_options:
-            remedy = suggest(key, [*task.site_options, *SiteConfig.model_fields])
+        if key not in kind.site_options:
+            remedy = suggest(key, [*kind.site_options, *SiteConfig.model_fields])
             raise BractError(f"Wrong configuration at sites.{site}: unknown key {key!r}. {remedy}")
-    return task({**choice.options, **(own or {})})
+    task: Task[Any] = kind({**choice.options, **(own or {})})
+    return task

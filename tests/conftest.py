@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bract.simulation import simulate
+from lab import Lab
 from support import Federation, small_config
 
 settings.register_profile(
@@ -24,3 +25,12 @@ def tapped(tmp_path_factory):
         federation.start_all()
         federation.finish()
     return federation
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The same run by the commands of a real federation."""
+    with Lab(tmp_path_factory.mktemp("undisturbed")) as lab:
+        lab.start_all()
+        lab.model = lab.finish()
+    return lab

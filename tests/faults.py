@@ -33,11 +33,11 @@ class Garbage(Conduct):
 
 
 class Late(Conduct):
-    """It sends nothing before a deadline of 5 s, and comes back for a later round."""
+    """It sends nothing before a deadline of 2 s, and comes back for a later round."""
 
     def update(self, update, round):
         if round == 2:
-            time.sleep(5.5)
+            time.sleep(4)
         return update
 
 

@@ -40,7 +40,7 @@ elif name == "server":
     from bract.server import grid
 
     read = grid.from_frames
-    grid.from_frames = lambda frames: read(note("server", frame.data) or frame for frame in frames)
+    grid.from_frames = lambda frames, limit: read((note("server", frame.data) or frame for frame in frames), limit)
 else:
     from bract.clients.conduct import Conduct
 

@@ -1,18 +1,25 @@
 """Small federations on real data, for the tests."""
 
+import json
+import random
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 
 from bract.crypto.identity import Identity
+from bract.ledger.client import LedgerClient
 from bract.ledger.entries import parse_entry
-from bract.ledger.store import Store
+from bract.ledger.log import Log
+from bract.ledger.store import Store, read_all
 from bract.proto.charter import Charter, Service
 from bract.proto.config import Terms, load_config
+from bract.proto.errors import BractError
 from bract.proto.ports import reserve
 from bract.simulation import DEMO
 from bract.simulation.roles import Stage
@@ -31,9 +38,10 @@ def shared(path):
     return found
 
 
-def small_config(folder, sites=SITES, days=60):
+def small_config(folder, sites=SITES, days=60, **terms):
     """Three rounds on the first days of the demo's data. A number after a site's name shifts its days."""
-    text = 'rounds = 3\n[task]\nwindow = "7d"\nhidden = 8\nsteps = 6\nbatch_size = 32\n'
+    text = "".join(f"{key} = {json.dumps(value)}\n" for key, value in ({"rounds": 3} | terms).items())
+    text += '[task]\nwindow = "7d"\nhidden = 8\nsteps = 6\nbatch_size = 32\n'
     for site in sites:
         profile, _, shift = site.partition("-")
         header, *rows = (DEMO.parent / f"{profile}.csv").read_text().splitlines()
@@ -43,9 +51,16 @@ def small_config(folder, sites=SITES, days=60):
     return folder / "federation.toml"
 
 
+def free_port():
+    """It and the next are free, and below those that outgoing connections take while a party is down."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 30_000, 2)
+        with suppress(BractError), reserve(f"127.0.0.1:{port}"), reserve(f"127.0.0.1:{port + 1}"):
+            return port
+
+
 def free_address():
-    with reserve("127.0.0.1:0") as held:
-        return f"127.0.0.1:{held.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 def make_charter(folder, sites=("a", "b", "c"), **terms):
@@ -61,14 +76,26 @@ def make_charter(folder, sites=("a", "b", "c"), **terms):
     return charter, people
 
 
-def stored(folder):
-    with closing(Store(folder, writable=False)) as store:
-        return store.read()
+def ledger_client(folder, identity, charter):
+    return LedgerClient(identity, Log(charter), Store(Path(tempfile.mkdtemp(dir=folder)), writable=True))
 
 
 def records(folder, kind):
-    entries = map(parse_entry, stored(folder).entries)
+    entries = map(parse_entry, read_all(folder).entries)
     return [(entry.author, entry.record) for entry in entries if isinstance(entry.record, kind)]
+
+
+def pieces(data, size=32):
+    """Runs of bytes from all through `data`, leaving out those too plain to be telling."""
+    found = [data[start : start + size] for start in range(0, len(data) - size + 1, max(size, len(data) // 512 * 64))]
+    found = [piece for piece in found if len(set(piece)) > 8]
+    assert found
+    return found
+
+
+def model_pieces(model):
+    tensors = safetensors.numpy.load(model).values()
+    return [piece for tensor in tensors if tensor.size > 100 for piece in pieces(tensor.tobytes())]
 
 
 def wait_for(condition, seconds=120):

@@ -10,12 +10,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from bract.audit import audit
 from bract.crypto.identity import Identity
 from bract.ledger.entries import parse_entry, sign_entry
-from bract.ledger.store import Store
+from bract.ledger.store import Store, read_all
 from bract.proto.bract_pb2 import Page, ReadRequest
 from bract.proto.errors import BractError
 from bract.proto.records import Challenge, Intake, Opening, Outcome, Weighing
 from bract.strategies.poq import PoQ
-from support import SITES, TESTS, stored
+from support import SITES, TESTS
 
 
 def audit_page(folder, page):
@@ -49,7 +49,7 @@ EDITS = {
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_any_changed_dropped_or_reordered_entry_is_named(finished, tmp_path, edit):
-    page = stored(finished.folder)
+    page = read_all(finished.folder)
     entries = list(page.entries)
     assert len(entries) > 40
     for index in range(len(entries)):
@@ -84,7 +84,7 @@ def test_an_edited_database_fails(finished, tmp_path, sql, message):
 
 
 def test_a_history_cut_at_a_block_is_unfinished(finished, tmp_path):
-    page, size = stored(finished.folder), audit(finished.folder).log.checkpoints[1].size
+    page, size = read_all(finished.folder), audit(finished.folder).log.checkpoints[1].size
     cosignatures = [each for each in page.cosignatures if each.block <= 2]
     with pytest.raises(BractError, match=f"unfinished.*entry {size} is missing"):
         audit_page(tmp_path, Page(entries=page.entries[:size], blocks=page.blocks[:2], cosignatures=cosignatures))
@@ -106,7 +106,7 @@ def test_a_history_cut_at_a_block_is_unfinished(finished, tmp_path):
     ],
 )
 def test_a_properly_signed_lie_by_the_server_is_caught(tapped, tmp_path, kind, change, message):
-    entries = list(stored(tapped.folder("ledger")).entries)
+    entries = list(read_all(tapped.folder("ledger")).entries)
     index = next(i for i, entry in enumerate(entries) if isinstance(parse_entry(entry).record, kind))
     lie = parse_entry(entries[index]).record.model_copy(update=change)
     forged = sign_entry(Identity.read(tapped.folder("server")), tapped.charter, lie)

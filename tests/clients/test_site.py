@@ -6,14 +6,11 @@ import pytest
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.clients.site import Site
-from bract.crypto import tls
 from bract.crypto.ckks import CkksCalculator
-from bract.ledger.client import LedgerClient
-from bract.ledger.log import BrokenLedger, Log
+from bract.ledger.log import BrokenLedger
 from bract.ledger.service import Ledger
 from bract.ledger.store import Store
 from bract.proto import steps
-from bract.proto.bract_pb2_grpc import add_LedgerServicer_to_server
 from bract.proto.charter import sha256
 from bract.proto.config import load_config
 from bract.proto.errors import BractError, Refused
@@ -21,7 +18,7 @@ from bract.proto.records import Founding, Intake, Opening, Vote
 from bract.proto.steps import Step
 from bract.strategies import chartered_strategy
 from bract.strategies.referee import Referee
-from support import SITES, make_charter, small_config
+from support import SITES, ledger_client, make_charter, small_config
 
 SEED = bytes(32)
 
@@ -33,25 +30,23 @@ class Round:
         self.folder, self.config = folder, load_config(small_config(folder))
         self.charter, people = make_charter(folder, SITES, task=self.config.task)
         ledger = Ledger(people["ledger"], self.charter, Store(folder / "ledger", writable=True))
-        self.service = tls.listen(
-            people["ledger"],
-            self.charter,
-            self.charter.ledger.address,
-            lambda to: add_LedgerServicer_to_server(ledger, to),
-        )
-        self.ledger = LedgerClient(people["server"], Log(self.charter))
+        self.service = ledger.listen(self.charter.ledger.address)
+        self.ledger = ledger_client(folder, people["server"], self.charter)
         self.referee = Referee(self.ledger.log.transcript, chartered_strategy(self.charter))
         self.ledger.append(Founding(charter=self.charter.text, milliseconds=0))
         self.sites = [self.site(name) for name in SITES]
-        *sealed, evaluation = self.sites[0].respond(Step.DEAL, 0, b"")
+        *sealed, evaluation = self.sites[0].respond(Step.DEAL, 0)
         for site, key in zip(self.sites, sealed, strict=True):
-            site.respond(Step.JOIN, 0, key)
+            site.respond(Step.JOIN, 0)
+            site.respond(Step.KEY, 0, key, evaluation)
+        self.ledger.sync()
         self.ledger.decide(self.referee.opening)
         self.calculator, self.records = CkksCalculator(evaluation), self.ledger.log.transcript.rounds[0]
-        self.payloads = [site.respond(Step.TRAIN, 1, b"")[0] for site in self.sites]
+        self.payloads = [site.respond(Step.TRAIN, 1)[0] for site in self.sites]
+        self.ledger.sync()
         self.ledger.decide(lambda: self.referee.challenge(self.records, SEED.hex()))
         self.size = self.records[Opening].parameters
-        self.sketches = [site.respond(Step.SKETCH, 1, b"")[0] for site in self.sites]
+        self.sketches = [site.respond(Step.SKETCH, 1)[0] for site in self.sites]
         self.updates = [
             self.calculator.receive(self.size, *two) for two in zip(self.payloads, self.sketches, strict=True)
         ]
@@ -63,8 +58,8 @@ class Round:
         return Site(self.folder / name, self.charter, learner)
 
     def take_in(self, updates):
-        products = self.calculator.products(updates, SEED, b"check")
-        self.ledger.append(Intake(round=1, sites=SITES, left_out={}, check_seed=None, products=sha256(products)))
+        products = self.calculator.products(updates, SEED, SEED)
+        self.ledger.append(Intake(round=1, sites=SITES, left_out={}, check_seed=SEED.hex(), products=sha256(products)))
         return [steps.numbers_in(site.respond(Step.ANSWER, 1, products)) for site in self.sites]
 
     def weigh(self, summed=None, **changes):
@@ -80,12 +75,12 @@ class Round:
 def round(tmp_path):
     round = Round(tmp_path)
     yield round
-    round.service.stop(None).wait()
+    round.service.close()
 
 
 def test_asked_again_even_in_a_new_process_a_site_resends_the_same_bytes(round):
-    assert round.site("trade").respond(Step.TRAIN, 1, b"") == round.payloads[:1]
-    assert round.site("trade").respond(Step.SKETCH, 1, b"") == round.sketches[:1]
+    assert round.site("trade").respond(Step.TRAIN, 1) == round.payloads[:1]
+    assert round.site("trade").respond(Step.SKETCH, 1) == round.sketches[:1]
 
 
 def test_a_site_decrypts_only_the_sum_that_is_on_the_ledger(round):

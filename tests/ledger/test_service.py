@@ -10,12 +10,12 @@ from bract.ledger.client import LedgerClient
 from bract.ledger.entries import open_entry, sign_entry
 from bract.ledger.log import BrokenLedger, Log
 from bract.ledger.service import Ledger
-from bract.ledger.store import Store
+from bract.ledger.store import Store, read_all
 from bract.proto.bract_pb2 import AppendRequest, ReadRequest
-from bract.proto.bract_pb2_grpc import LedgerStub, add_LedgerServicer_to_server
+from bract.proto.bract_pb2_grpc import LedgerStub
 from bract.proto.errors import BractError, Refused
 from bract.proto.records import Abstention, Founding, Opening, Outcome
-from support import make_charter, stored
+from support import ledger_client, make_charter
 
 MODEL = "0" * 64
 OPENING = Opening(round=1, sites=["a"], model=MODEL, parameters=1, bound=1)
@@ -29,28 +29,29 @@ class Hub:
         self.serve(folder / "ledger")
 
     def serve(self, folder):
-        identity = self.people["ledger"]
-        ledger = Ledger(identity, self.charter, Store(folder, writable=True))
-        address = self.charter.ledger.address
-        self.server = tls.listen(identity, self.charter, address, lambda to: add_LedgerServicer_to_server(ledger, to))
+        self.server = Ledger(self.people["ledger"], self.charter, Store(folder, writable=True)).listen(
+            self.charter.ledger.address
+        )
         self.client("server").append(Founding(charter=self.charter.text, milliseconds=0))
         self.client("server").append(OPENING)
 
     def client(self, name, copy=None):
-        return LedgerClient(self.people[name], Log(self.charter), copy)
+        if copy:
+            return LedgerClient(self.people[name], Log(self.charter), Store(copy, writable=True))
+        return ledger_client(self.folder, self.people[name], self.charter)
 
 
 @pytest.fixture
 def hub(tmp_path):
     hub = Hub(tmp_path)
     yield hub
-    hub.server.stop(None).wait()
+    hub.server.close()
 
 
 def test_an_entry_is_on_disk_when_acknowledged_and_appending_it_twice_is_harmless(hub):
     for _ in range(2):
         assert hub.client("a").append(Abstention(round=1, reason="x"))
-        assert len(stored(hub.folder / "ledger").entries) == 3
+        assert len(read_all(hub.folder / "ledger").entries) == 3
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_a_record_out_of_place_is_refused(hub, author, record, message):
     hub.client("a").append(Abstention(round=1, reason="x"))
     with pytest.raises(Refused, match=message):
         hub.client(author).append(record)
-    assert len(stored(hub.folder / "ledger").entries) == 3
+    assert len(read_all(hub.folder / "ledger").entries) == 3
 
 
 def test_a_decision_is_made_again_if_an_entry_slips_in(hub):
@@ -78,12 +79,16 @@ def test_a_decision_is_made_again_if_an_entry_slips_in(hub):
         hub.client("a").append(Abstention(round=1, reason="x"))
         return OUTCOME
 
+    server.sync()
     server.decide(decision)
     assert seen == [2, 3]
 
 
 def test_a_site_cannot_speak_for_another(hub):
-    stub, record = LedgerStub(tls.dial(hub.people["a"], hub.charter.ledger)), Abstention(round=1, reason="x")
+    stub, record = (
+        LedgerStub(tls.dial(hub.people["a"], hub.charter.ledger, hub.charter.run)),
+        Abstention(round=1, reason="x"),
+    )
     for signer in (hub.people["a"].model_copy(update={"name": "b"}), hub.people["b"]):
         with pytest.raises(grpc.RpcError) as caught:
             stub.Append(AppendRequest(entry=sign_entry(signer, hub.charter, record)), timeout=10)
@@ -94,8 +99,8 @@ def test_both_ends_must_be_in_the_charter(hub, tmp_path):
     stranger = Identity.ensure(tmp_path / "stranger", "a")
     expecting_another = hub.charter.ledger.model_copy(update={"party": hub.people["server"].party})
     channels = [
-        tls.dial(stranger, hub.charter.ledger),
-        tls.dial(hub.people["a"], expecting_another),
+        tls.dial(stranger, hub.charter.ledger, hub.charter.run),
+        tls.dial(hub.people["a"], expecting_another, hub.charter.run),
         grpc.insecure_channel(hub.charter.ledger.address, [("grpc.enable_http_proxy", 0)]),
     ]
     for channel in channels:
@@ -117,14 +122,14 @@ def test_a_block_is_final_once_a_majority_has_cosigned(hub):
 @pytest.mark.parametrize("padded", [True, False])
 def test_a_site_stops_at_a_ledger_that_rewrote_its_history(hub, tmp_path, padded):
     hub.client("a").append(Abstention(round=1, reason="x"))
-    hub.client("b", Store(tmp_path / "copy", writable=True)).sync()
-    hub.server.stop(None).wait()
+    hub.client("b", tmp_path / "copy").sync()
+    hub.server.close()
     hub.serve(tmp_path / "rewritten")
     if padded:
         hub.client("c").append(Abstention(round=1, reason="x"))
         hub.client("server").append(OUTCOME)
     with pytest.raises(BrokenLedger):
-        hub.client("b", Store(tmp_path / "copy", writable=True)).sync()
+        hub.client("b", tmp_path / "copy").sync()
 
 
 def test_a_second_ledger_cannot_share_the_port(hub, tmp_path):

@@ -52,7 +52,7 @@ def test_settings_reach_any_depth_and_need_no_quotes(tmp_path):
         ("min_contributors = 4\n" + SITE, "more than the 1 sites"),
         ("strategy = 'fedavg'\n" + SITE, "such as strategy.name"),
         (SITE + "hidden = 3", "sites.north: unknown key 'hidden'"),
-        ("rounds = 3", "1 to 500 sites, not 0"),
+        ("rounds = 3", "names no site"),
         ("[sites.north]", "sites.north.data: this key is missing"),
         ('[sites."../up"]\ndata = "a"', "cannot name a site"),
         ('[sites.server]\ndata = "a"', "cannot name a site"),

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from bract.proto import steps
 from bract.proto.bract_pb2 import Frame
 from bract.proto.errors import Refused
-from bract.proto.flower import FRAME_BYTES, Message, enter, from_frames, to_frames
+from bract.proto.flower import Message, enter
+from bract.proto.frames import FRAME_BYTES, from_frames, to_frames
 from support import make_charter
 
 
@@ -15,18 +16,21 @@ def test_messages_cross_in_frames_of_bounded_size(tmp_path, sizes):
     payloads = [bytes([index]) * size for index, size in enumerate(sizes)]
     frames = list(to_frames(Message(steps.wrap(7, payloads), 1, "train.update"))) * 2
     assert max(len(frame.data) for frame in frames) <= FRAME_BYTES
-    received = [(steps.round_of(each.content), steps.payloads_of(each.content)) for each in from_frames(frames)]
+    received = [
+        (steps.round_of(each.content), steps.payloads_of(each.content))
+        for each in from_frames(frames, lambda: sum(sizes))
+    ]
     assert received == [(7, payloads)] * 2
 
 
 def test_an_oversized_message_is_refused_at_its_first_frame():
-    frames = iter([Frame(size=2**31, data=b"x"), Frame(data=b"y")])
-    with pytest.raises(Refused):
-        next(from_frames(frames))
+    frames = iter([Frame(sizes=[600, 401], data=b"x"), Frame(data=b"y")])
+    with pytest.raises(Refused, match="1001 bytes in 2 arrays is over the limit of 1000"):
+        next(from_frames(frames, lambda: 1000))
     assert next(frames).data == b"y"
 
 
 @given(st.binary(min_size=1))
 def test_other_bytes_are_refused(data):
     with pytest.raises(Refused):
-        next(from_frames([Frame(size=len(data), data=data)]))
+        next(from_frames([Frame(sizes=[len(data)], data=data), Frame(data=data)], lambda: len(data)))

@@ -2,25 +2,16 @@
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from bract.clients.memory import Memory
 from bract.crypto.fixed import to_chunks
 from bract.crypto.identity import Identity
-from support import SITES, Federation
+from support import SITES, Federation, model_pieces, pieces
 
 
 def held_by(federation, party):
     tap = federation.root / "taps" / party
     return b"".join(path.read_bytes() for path in (tap, *federation.folder(party).rglob("*")) if path.is_file())
-
-
-def pieces(data, size=32):
-    """Runs of bytes from all through `data`, leaving out those too plain to be telling."""
-    found = [data[start : start + size] for start in range(0, len(data) - size + 1, max(size, len(data) // 512 * 64))]
-    found = [piece for piece in found if len(set(piece)) > 8]
-    assert found
-    return found
 
 
 def update_pieces(federation):
@@ -35,9 +26,8 @@ def update_pieces(federation):
     return found
 
 
-def model_pieces(federation):
-    tensors = safetensors.numpy.load_file(federation.folder("trade") / "model.safetensors").values()
-    return [piece for tensor in tensors if tensor.size > 100 for piece in pieces(tensor.tobytes())]
+def trained_pieces(federation):
+    return model_pieces((federation.folder("trade") / "model.safetensors").read_bytes())
 
 
 def key_pieces(federation):
@@ -51,7 +41,7 @@ def key_pieces(federation):
 
 
 @pytest.mark.parametrize("party", ["server", "ledger"])
-@pytest.mark.parametrize("secrets", [key_pieces, update_pieces, model_pieces])
+@pytest.mark.parametrize("secrets", [key_pieces, update_pieces, trained_pieces])
 def test_no_key_update_or_model_is_received_or_stored(tapped, party, secrets):
     held = held_by(tapped, party)
     assert len(held) > {"server": 5_000_000, "ledger": 30_000}[party]
@@ -60,7 +50,7 @@ def test_no_key_update_or_model_is_received_or_stored(tapped, party, secrets):
 
 def test_the_search_finds_what_is_there(tapped, tmp_path):
     at_a_site = held_by(tapped, "trade")
-    assert all(piece in at_a_site for piece in model_pieces(tapped))
+    assert all(piece in at_a_site for piece in trained_pieces(tapped))
     assert any(piece in at_a_site for piece in key_pieces(tapped))
     with Federation(tmp_path, settings={"encryption": "none"}) as plain:
         plain.start_all()

@@ -70,7 +70,7 @@ def test_faulty_updates_are_left_out_of_their_round_on_record(tmp_path):
 
 def test_a_silent_site_costs_one_deadline_and_then_catches_up(tmp_path):
     sites = ["trade", "trade-1", "trade-2", "trade-3"]
-    result = run(tmp_path, sites, {"trade-1": "Slow", "trade-3": "Late"}, deadline=5, rounds=6)
+    result = run(tmp_path, sites, {"trade-1": "Slow", "trade-3": "Late"}, deadline=2, rounds=6)
     assert "nothing before the deadline" in result.rounds[1].notes["trade-3"]
     assert result.rounds[-1].weights["trade-3"] > 0
     assert {site.model_sha256 for site in result.summary.sites.values()} == {result.summary.model_sha256}

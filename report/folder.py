@@ -1,0 +1,39 @@
+"""Writing a run's summary, rounds and page into a folder."""
+
+import logging
+from pathlib import Path
+
+from ..audit import audit
+from ..ledger.log import Log
+from ..proto import files
+from ..proto.preview import Preview
+from .summary import RoundSummary, Summary, summarise, summarise_round
+
+ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
+_logger = logging.getLogger(__name__)
+
+
+def read_preview(site_folder: Path) -> Preview:
+    return Preview.model_validate_json((site_folder / files.PREVIEW).read_bytes())
+
+
+def write(
+    out: Path, log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str
+) -> None:
+    """The summary comes last, so it marks a whole folder."""
+    from .page import render  # matplotlib is slow to import, and a failed start needs none
+
+    files.write(out / ROUNDS, "".join(f"{round.model_dump_json()}\n" for round in rounds).encode())
+    files.write(out / REPORT, render(log, summary, rounds, previews, audited).encode())
+    files.write(out / SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
+
+
+def publish(own: Path, *, out: Path, site: str | None = None) -> Summary:
+    """Audit a party's own copy of an ended run, and report on it. Only a site's own report plots its data."""
+    audited = audit(own)
+    rounds = [summarise_round(round) for round in audited.log.transcript.closed]
+    summary = summarise(audited.log, rounds, {})
+    write(out, audited.log, summary, rounds, {site: read_preview(own)} if site else {}, str(audited))
+    why = f", since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}" * (summary.status == "stopped")
+    _logger.info("The run has %s after %d rounds%s. Report: %s", summary.status, summary.rounds, why, out / REPORT)
+    return summary

@@ -1,0 +1,112 @@
+"""What the server sees to between rounds: the charter, the members and the key."""
+
+import logging
+import time
+from typing import Any
+
+from ..crypto.cipher import Calculator
+from ..crypto.ckks import CkksCalculator
+from ..crypto.plain import PlainCalculator
+from ..proto.charter import sha256
+from ..proto.errors import BractError, Refused
+from ..proto.records import Amendment, Dealing, Founding, Proposal, Ready
+from ..proto.steps import Step
+from ..strategies import rules
+from .desk import Desk
+from .roster import Roster
+
+_logger = logging.getLogger(__name__)
+
+
+class Convener:
+    def __init__(self, desk: Desk, roster: Roster) -> None:
+        self._desk, self._ledger, self._payloads, self._roster = desk, desk.ledger, desk.payloads, roster
+        self._transcript = desk.ledger.log.transcript
+        self._membership = self._transcript.membership
+        self._calculators: dict[str, Calculator[Any]] = {}
+        self._heeded: set[tuple[str, str]] = set()
+        self._unproposed = ""
+
+    def found(self) -> None:
+        self._ledger.sync()
+        if not self._transcript.run.get(Founding):
+            if (charter := self._membership.given).revision:
+                raise BractError(
+                    "The charter is an amended one, but the ledger is empty.", "Run `bract ledger --restore`."
+                )
+            self._ledger.append(Founding(charter=charter.text, milliseconds=time.time_ns() // 10**6))
+
+    def propose(self) -> None:
+        """Put the operator's latest charter to the members, if it is new."""
+        standing = self._membership.proposal or self._membership.charter
+        try:
+            latest = self._desk.latest()
+            if latest.run != standing.run or latest.revision > standing.revision:
+                latest.check_amends(standing)
+                if not self._desk.referee.status:
+                    self._ledger.append(Proposal(charter=latest.text))
+                    _logger.info("%s", self._membership.pending)
+        except Refused as refusal:
+            if self._unproposed != (reason := refusal.cause):
+                self._unproposed = reason
+                _logger.warning("The charter's file is not proposed: %s. Run `bract admit` again.", reason.rstrip("."))
+
+    def convene(self) -> None:
+        """Return when a round can open: amendments are in force, and the members who can be reached have the key."""
+        membership, roster = self._membership, self._roster
+
+        def has_quorum() -> bool:
+            begun = self._transcript.rounds or rules.enough(membership.charter, self._transcript.run.all(Ready))
+            return bool(begun) and rules.enough(membership.charter, roster.joined)
+
+        while True:
+            self.propose()
+            if not membership.approved:
+                roster.gather(lambda: membership.approved or roster.complaints - self._heeded or has_quorum())
+            if membership.proposal and membership.approved:
+                changes = membership.proposal.changes_from(membership.charter)
+                self._ledger.append(Amendment(charter=membership.proposal.fingerprint))
+                _logger.info("The amendment is in force. It %s.", changes)
+            elif membership.charter.terms.encryption == "ckks" and not self._has_key():
+                self._deal()
+            else:
+                return
+            roster.joined.clear()
+
+    def calculator(self) -> Calculator[Any]:
+        if not (keys := self._membership.keys):
+            return PlainCalculator()
+        if keys.evaluation not in self._calculators:
+            self._roster.recall(Step.DEAL, 0, {self._membership.dealing.dealer: keys.evaluation})
+            self._calculators = {keys.evaluation: CkksCalculator(self._payloads[keys.evaluation])}
+        return self._calculators[keys.evaluation]
+
+    def _has_key(self) -> bool:
+        keys = self._membership.keys
+        return bool(keys and keys.evaluation in self._payloads and not self._roster.complaints - self._heeded)
+
+    def _deal(self) -> None:
+        """A dealer that is away, or whose key a member cannot use, gives way to the next."""
+        membership, roster = self._membership, self._roster
+        for site, dealer in roster.complaints - self._heeded:
+            _logger.warning("%s cannot use the key that %s dealt.", site, dealer)
+        self._heeded |= roster.complaints
+        if membership.keys or membership.dealing.dealer not in roster.joined:
+            self._appoint()
+        dealer = membership.dealing.dealer
+        dealt = roster.ask(Step.DEAL, sites=[dealer], until=lambda _: True).get(dealer, [])
+        keys = membership.keys
+        if keys and [*keys.sealed.values(), keys.evaluation] == [*map(sha256, dealt)]:
+            for payload in dealt:  # the evaluation keys come last, so they mark a whole set
+                self._payloads.keep(payload)
+        else:
+            _logger.warning("%s has not dealt a key.", dealer)
+            self._appoint()
+            time.sleep(1)
+
+    def _appoint(self) -> None:
+        charter, last = self._membership.charter, self._membership.dealing
+        names = list(charter.members)
+        place = names.index(last.dealer) + 1
+        turns = [site for site in names[place:] + names[:place] if site not in self._desk.attendance.silent]
+        self._ledger.append(Dealing(number=last.number + 1, dealer=charter.terms.anchor or [*turns, last.dealer][0]))

@@ -1,0 +1,148 @@
+"""Changes to a party of a `Lab`, each run in the party's process before its command."""
+
+import os
+import signal
+import socket
+import time
+from functools import partial, wraps
+
+from bract.clients.conduct import Conduct
+from bract.crypto import tls
+from bract.ledger.client import LedgerClient
+from bract.ledger.entries import parse_entry
+from bract.ledger.store import Store
+from bract.server import grid
+from bract.server.convener import Convener
+from bract.server.grid import StreamGrid
+
+
+class Hook:
+    """`@Hook` makes `function(*arguments)` stand for calling it later, in another process."""
+
+    def __init__(self, function):
+        wraps(function)(self)
+
+    def __call__(self, *arguments, **keywords):
+        return partial(Hook.run, self, *arguments, **keywords)
+
+    def __reduce__(self):
+        return self.__name__
+
+    def run(self, *arguments, **keywords):
+        self.__wrapped__(*arguments, **keywords)
+
+
+def around(owner, name):
+    """Replace a function by the decorated one, which gets the original first."""
+
+    def install(replacement):
+        original = getattr(owner, name)
+        setattr(owner, name, lambda *arguments, **keywords: replacement(original, *arguments, **keywords))
+
+    return install
+
+
+@Hook
+def pause(root, *rounds):
+    """The server waits before each of these rounds until `Lab.release`, and meanwhile proposes amendments."""
+
+    @around(Convener, "convene")
+    def _(convene, self):
+        number = len(self._transcript.rounds) + 1
+        while number in rounds and not (root / f"go-{number}").exists():
+            (root / f"paused-{number}").touch()
+            self.propose()
+            self._ledger.sync()
+            time.sleep(0.05)
+        self._ledger.sync()
+        convene(self)
+
+
+@Hook
+def freeze_after(kind, round, mark):
+    """The party hangs just after it has appended this record."""
+
+    @around(LedgerClient, "append")
+    def _(append, self, record, **keywords):
+        done = append(self, record, **keywords)
+        if done and isinstance(record, kind) and record.round == round:
+            mark.touch()
+            signal.pause()
+        return done
+
+
+@Hook
+def train_slowly(seconds, *rounds):
+    Conduct.update = lambda self, update, round: time.sleep(seconds * (round in rounds)) or update
+
+
+@Hook
+def tap_frames(path):
+    """Note all that the server receives from the sites."""
+
+    def noted(frame):
+        with path.open("ab") as file:
+            file.write(frame.data)
+        return frame
+
+    around(grid, "from_frames")(lambda from_frames, frames, limit: from_frames(map(noted, frames), limit))
+
+
+@Hook
+def no_name_resolves():
+    """As a resolver answers for a wrong name. No query leaves the process."""
+
+    def unknown(*_):
+        raise socket.gaierror
+
+    socket.getaddrinfo = unknown
+    around(tls, "dial")(
+        lambda dial, me, service, run: dial(
+            me, service.model_copy(update={"address": "127.0.0.1:" + service.address.split(":")[1]}), run
+        )
+    )
+
+
+@Hook
+def count_streams(path):
+    @around(StreamGrid, "Attend")
+    def _(attend, *arguments):
+        with path.open("a") as file:
+            file.write("x")
+        return attend(*arguments)
+
+
+@Hook
+def die_at_every_step(folder, name, rounds):
+    """`kill -9`, once just before and once just after each kind of record that the party adds in these rounds."""
+
+    def once(moment):
+        if not (mark := folder / f"{name} {moment}").exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def bracket(moment, work):
+        if moment:
+            once(f"before {moment}")
+        result = work()
+        if moment:
+            once(f"after {moment}")
+        return result
+
+    if name == "ledger":
+
+        @around(Store, "add")
+        def _(add, self, page, position):
+            record = parse_entry(page.entries[0]).record if page.entries else None
+            moment = (record.round in rounds and record.kind) if record else "cosignature"
+            return bracket(moment, lambda: add(self, page, position))
+
+    else:
+
+        @around(LedgerClient, "append")
+        def _(append, self, record, **keywords):
+            return bracket(record.round in rounds and record.kind, lambda: append(self, record, **keywords))
+
+        @around(LedgerClient, "cosign")
+        def _(cosign, self):
+            return bracket("last cosignature" if len(self.log.checkpoints) > 3 else "cosignature", lambda: cosign(self))
