@@ -1,7 +1,5 @@
 """The model that a site holds, and the two ways it moves on: by a sum, or by another site's snapshot."""
 
-from functools import cached_property
-
 from ..crypto.identity import Identity, seal
 from ..proto.charter import sha256
 from ..proto.errors import Refused
@@ -15,18 +13,13 @@ _PIECE = 2**26
 class Holding:
     def __init__(self, first: bytes, transcript: Transcript, memory: Memory) -> None:
         self._first, self._transcript, self._memory = first, transcript, memory
+        self.first_digest = sha256(first)
+        self.digest = memory["model"].get("digest", b"").decode() or self.first_digest
+        self._compared: str | None = None
 
     @property
     def model(self) -> bytes:
         return self._memory["model"].get("model", self._first)
-
-    @property
-    def digest(self) -> str:
-        return self._memory["model"].get("digest", b"").decode() or self.first_digest
-
-    @cached_property
-    def first_digest(self) -> str:
-        return sha256(self._first)
 
     @property
     def is_behind(self) -> bool:
@@ -38,16 +31,18 @@ class Holding:
 
     def consider(self, candidate: bytes) -> None:
         """Keep the model that a sum leads to, until the ledger says whether it counts."""
-        self._memory["candidate"] = {"model": candidate}
+        self._memory["candidate"], self._compared = {"model": candidate}, None
 
     def follow_ledger(self) -> None:
-        if self.is_behind and (candidate := self._memory["candidate"]):
-            self.take(candidate["model"])
+        if self.is_behind and self._compared != self._transcript.model:
+            self._compared = self._transcript.model
+            self.take(self._memory["candidate"].get("model", b""))
 
     def take(self, model: bytes) -> bool:
         """Hold `model` if it is the ledger's."""
         if current := (digest := sha256(model)) == self._transcript.model:
             self._memory["model"] = {"model": model, "digest": digest.encode()}
+            self.digest = digest
         return current
 
     def snapshot(self, member: str) -> list[bytes]:

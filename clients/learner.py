@@ -4,6 +4,7 @@ A model passes between the steps as the bytes of its safetensors file, which the
 """
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 import safetensors.torch
@@ -32,29 +33,30 @@ class Learner:
             if tensor.is_floating_point() and (tensor.requires_grad or not isinstance(tensor, torch.nn.Parameter))
         }
         scales = self._task.scales(self._module)
-        sizes = [tensor.numel() for tensor in self._tensors.values()]
-        self._scales = np.repeat([scales.get(key, 1.0) for key in self._tensors], sizes)
-        self.parameters = sum(sizes)
+        self._scales = {key: scales.get(key, 1.0) for key in self._tensors}
+        self.parameters = sum(tensor.numel() for tensor in self._tensors.values())
         self.examples = self._task.size(self._data)
         self.first_model = self._save()
 
     def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""
         self._load(model)
-        before = self._vector()
+        update = np.empty(self.parameters)
+        for tensor, part, _ in self._parts(update):
+            part[:] = _flat(tensor)
         torch.manual_seed(int(sha256(f"{self._terms.seed} {self.name} {round}".encode())[:15], 16))
         progress = (round - 1) / self._terms.rounds
         self._task.train(self._module.train(), self._data, progress=progress, typical_size=typical_size)
-        return self.conduct.update((self._vector() - before) * self._scales, round)
+        for tensor, part, scale in self._parts(update):
+            part[:] = (_flat(tensor) - part) * scale
+        return self.conduct.update(update, round)
 
     def apply(self, model: bytes, update: Floats) -> bytes:
         """The model after an update. Element by element on the CPU, so that every site gets the same bits."""
         self._load(model)
-        moved = torch.from_numpy(self._vector() + update / self._scales)
-        tensors = list(self._tensors.values())
         with torch.no_grad():
-            for tensor, values in zip(tensors, torch.split(moved, [tensor.numel() for tensor in tensors]), strict=True):
-                tensor.copy_(values.to(tensor.dtype).view_as(tensor))
+            for tensor, part, scale in self._parts(update):
+                tensor.copy_(torch.from_numpy(_flat(tensor) + part / scale).to(tensor.dtype).view_as(tensor))
         return self._save()
 
     def error(self, model: bytes) -> float:
@@ -66,8 +68,12 @@ class Learner:
     def preview(self, model: bytes) -> Preview:
         return self._task.preview(self._load(model), self._data)
 
-    def _vector(self) -> Floats:
-        return torch.cat([tensor.detach().flatten() for tensor in self._tensors.values()]).cpu().double().numpy()
+    def _parts(self, update: Floats) -> Iterator[tuple[torch.Tensor, Floats, float]]:
+        """Each tensor, with its stretch of an update and its scale."""
+        end = 0
+        for key, tensor in self._tensors.items():
+            start, end = end, end + tensor.numel()
+            yield tensor, update[start:end], self._scales[key]
 
     def _load(self, model: bytes) -> torch.nn.Module:
         self._module.load_state_dict(safetensors.torch.load(model))
@@ -78,6 +84,10 @@ class Learner:
         # One key, because safetensors writes several in no fixed order.
         about = json.dumps({"format": 1, "task": self._terms.task.model_dump(mode="json")}, sort_keys=True)
         return safetensors.torch.save(tensors, {"bract": about})
+
+
+def _flat(tensor: torch.Tensor) -> Floats:
+    return tensor.detach().flatten().cpu().double().numpy()
 
 
 def _device(name: str) -> torch.device:

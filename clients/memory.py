@@ -1,12 +1,14 @@
 """What a site keeps on disk beside its copy of the ledger, so that a new process carries on as the old would."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import safetensors.numpy
+from safetensors import SafetensorError, safe_open
 
 from ..proto import files
+from ..proto.errors import BractError
 
 _FORMAT = "format-1"
 
@@ -16,17 +18,37 @@ class Memory:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / _FORMAT
-        self._groups: dict[str, Mapping[str, bytes]] = {}
 
     def __getitem__(self, group: str) -> Mapping[str, bytes]:
         """Empty if it was never set."""
-        if group not in self._groups:
-            path = self._folder / group
-            arrays = safetensors.numpy.load_file(path) if path.exists() else {}
-            self._groups[group] = {name: array.tobytes() for name, array in arrays.items()}
-        return self._groups[group]
+        return _Group(path) if (path := self._folder / group).exists() else {}
 
-    def __setitem__(self, group: str, values: Mapping[str, bytes]) -> None:
-        arrays = {name: np.frombuffer(value, np.uint8) for name, value in values.items()}
-        files.write(self._folder / group, safetensors.numpy.save(arrays), secret=True)
-        self._groups[group] = values
+    def __setitem__(self, group: str, values: Mapping[str, bytes | memoryview]) -> None:
+        # A safetensors file, put together here because the library would copy it all or choose the file's mode.
+        table, end = {}, 0
+        for name, value in values.items():
+            start, end = end, end + memoryview(value).nbytes
+            table[name] = {"dtype": "U8", "shape": [end - start], "data_offsets": [start, end]}
+        header = json.dumps(table).encode()
+        files.write(self._folder / group, len(header).to_bytes(8, "little"), header, *values.values(), secret=True)
+
+
+class _Group(Mapping[str, bytes]):
+    """It reads a value when it is asked for, because an update can be gigabytes."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file: Any = safe_open(path, "numpy")
+        except (OSError, SafetensorError) as error:
+            raise BractError(f"Cannot read {path}: {error}.", "Check its permissions, or else delete it.") from None
+
+    def __getitem__(self, name: str) -> bytes:
+        if name not in self._file.keys():  # noqa: SIM118
+            raise KeyError(name)
+        return bytes(self._file.get_tensor(name).data)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file.keys())
+
+    def __len__(self) -> int:
+        return len(self._file.keys())

@@ -8,7 +8,6 @@ import logging
 import math
 import statistics
 from collections.abc import Callable
-from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
@@ -71,6 +70,8 @@ class Site:
         self._held = Holding(learner.first_model, self._transcript, self._memory)
         self._standing = Standing(folder, self.identity, self._ledger)
         self._errors: dict[str, float | None] = {}
+        self._first_update: Floats | None = None
+        """Joining needs its norm, and the first round the rest."""
         self._announced = len(self._transcript.closed)
         self._ended_at_start = self.log.ended
         self.has_left = False
@@ -129,7 +130,7 @@ class Site:
             ready = Ready(
                 model=self._held.digest,
                 parameters=self._learner.parameters,
-                norm=_claim(length(self._first_update)),
+                norm=_claim(length(self._update(1))),
                 model_bytes=len(self._held.model),
             )
             self._ledger.append(ready)
@@ -148,36 +149,38 @@ class Site:
         _logger.info("Caught up from another site's snapshot, in round %d.", round.number)
 
     def _train(self, round: Round, _: list[bytes]) -> list[bytes]:
-        opening = round[Opening]
         if self._name in round.all(Abstention):
             return []
-        kept = self._memory["update"]
-        if not kept or Update.model_validate_json(kept["record"]).round != round.number:
-            if self._name not in opening.sites or round.get(Challenge) or round.get(Intake):
+        kept = self._memory["update"].get("record")
+        record: Update | Abstention | None = Update.model_validate_json(kept) if kept else None
+        if not record or record.round != round.number:
+            if self._name not in round[Opening].sites or round.get(Challenge) or round.get(Intake):
                 raise Refused(f"round {round.number} asks no update of this site")
             self._held.require_current()
-            key, update = self._keys.key, self._update(round.number)
-            if fault := self._fault(update):
-                self._ledger.append(Abstention(round=round.number, reason=fault))
-                return []
-            whole, residue = quantise(update + np.frombuffer(kept["residue"]) if kept else update, opening.bound)
-            whole = self._learner.conduct.steps(whole, round.number)
-            payload = self._learner.conduct.payload(whole, key.encrypt, round.number)
-            record = Update(
-                round=round.number,
-                model=opening.model,
-                payload=sha256(payload),
-                norm=length(update),
-                examples=self._learner.examples,
-            )
-            kept = self._memory["update"] = {
-                "record": record.model_dump_json().encode(),
-                "payload": payload,
-                "residue": residue.tobytes(),
-                "steps": whole.astype("<i4").tobytes(),
-            }
-        self._ledger.append(Update.model_validate_json(kept["record"]))
-        return [kept["payload"]]
+            record = self._make_update(round[Opening])
+        self._ledger.append(record)
+        return [self._memory["update"]["payload"]] if isinstance(record, Update) else []
+
+    def _make_update(self, opening: Opening) -> Update | Abstention:
+        """Train, and put the update on disk, so that the site never gives two for one round."""
+        key, conduct, number = self._keys.key, self._learner.conduct, opening.round
+        update = self._update(number)
+        self._first_update = None
+        if fault := self._fault(update):
+            return Abstention(round=number, reason=fault)
+        norm = length(update)
+        if residue_before := self._memory["update"].get("residue"):
+            update = update + np.frombuffer(residue_before)
+        whole, residue = quantise(update, opening.bound)
+        del update, residue_before  # these can be gigabytes
+        whole = conduct.steps(whole, number)
+        payload = conduct.payload(whole, key.encrypt, number)
+        record = Update(
+            round=number, model=opening.model, payload=sha256(payload), norm=norm, examples=self._learner.examples
+        )
+        kept = {"record": record.model_dump_json().encode(), "payload": payload}
+        self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
+        return record
 
     def _sketch(self, round: Round, _: list[bytes]) -> list[bytes]:
         challenge = round[Challenge]
@@ -214,8 +217,10 @@ class Site:
         mean /= sum(weighing.weights.values()) * NORM
         model = None
         if _has_implied_norm(round, mean):
-            model = self._learner.apply(self._held.model, mean[: opening.parameters] * opening.bound)
+            mean *= opening.bound
+            model = self._learner.apply(self._held.model, mean[: opening.parameters])
             self._held.consider(model)
+        del mean
         before, after = self._error(self._held.model), self._error(model) if model else None
         tolerance = round.charter.terms.veto_tolerance
         accept = after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
@@ -250,13 +255,10 @@ class Site:
         files.write(path, self._held.model)
         self.has_left = True
 
-    @cached_property
-    def _first_update(self) -> Floats:
-        """Joining needs its norm, and the first round the rest."""
-        return self._learner.train(self._learner.first_model, 1, None)
-
     def _update(self, number: int) -> Floats:
         if number == 1 and self._held.digest == self._held.first_digest:
+            if self._first_update is None:
+                self._first_update = self._learner.train(self._learner.first_model, 1, None)
             return self._first_update
         last = self._transcript.round(number - 1)
         sizes = [last.all(Update)[site].examples for site in last[Intake].sites] if last.number else []

@@ -18,6 +18,7 @@ from .certificates import REISSUE_SECONDS, issued_by, lapse
 from .identity import Identity
 
 Stub = TypeVar("Stub")
+_UNREACHABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 _logger = logging.getLogger(__name__)
 
 
@@ -58,8 +59,10 @@ class Link(Generic[Stub]):
         time.sleep(0.1)
 
     def explain(self, error: grpc.RpcError) -> str:
-        if error.code() not in (tls.NEVER, tls.NOT_YET):
+        if error.code() in _UNREACHABLE:
             return _diagnose(self._identity.name, self._membership.newest, self._service)
+        if error.code() not in (tls.NEVER, tls.NOT_YET):
+            return f"A call to the {self._service} failed: {printable(error.details() or error.code().name)}."
         said = f"The {self._service} says: {printable(error.details() or '')}"
         if error.code() == tls.NEVER:
             raise BractError(said)

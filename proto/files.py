@@ -35,14 +35,14 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write(path: Path, data: bytes, *, secret: bool = False) -> None:
+def write(path: Path, *pieces: bytes | memoryview, secret: bool = False) -> None:
     """Replace `path` at one stroke. A secret is readable by its owner alone from its first byte."""
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)) as file:
-                file.write(data)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

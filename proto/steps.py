@@ -35,8 +35,8 @@ def message_limit(*, members: int, parameters: int, model_bytes: int) -> int:
 
 
 def wrap(round: int, payloads: Sequence[bytes]) -> RecordDict:
-    arrays = {
-        str(index): Array(dtype="uint8", shape=(len(payload),), stype="bract.bytes", data=payload)
+    arrays = {  # each a single element, because a shape holds only 31 bits
+        str(index): Array(dtype="bytes", shape=(1,), stype="bract.bytes", data=payload)
         for index, payload in enumerate(payloads)
     }
     return RecordDict({"step": ConfigRecord({"round": round}), "payloads": ArrayRecord(arrays)})

@@ -3,6 +3,7 @@
 import hmac
 import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from ..crypto.cipher import Calculator, Received
@@ -67,18 +68,19 @@ class Coordinator:
 
     def _play_round(self, round: Round) -> None:
         # 1 and 2. Sites train and encrypt; the server multiplies what it cannot read.
-        updates = self._reload(round) if round.get(Intake) else self._take_in(round)
+        taken = None if round.get(Intake) else self._take_in(round)
+        updates = cache(lambda: self._reload(round) if taken is None else taken)
         if not round.get(Weighing):
             # 3. Sites decrypt the inner products, and nothing else.
-            products = self._decrypt_products(round, updates) if round[Intake].products else {}
+            products = self._decrypt_products(round, updates()) if round[Intake].products else {}
             # 4. The strategy weighs, and the server adds.
-            self._ledger.decide(lambda: self._weigh(round, updates, products))
+            self._ledger.decide(lambda: self._weigh(round, updates(), products))
 
         # 5. Sites decrypt the sum, check it, try it and vote.
         if digest := round[Weighing].sum:
-            self._ask_until(Vote, Step.VOTE, round, self._kept(digest, lambda: self._sum(updates, round[Weighing])))
+            self._ask_until(Vote, Step.VOTE, round, self._kept(digest, lambda: self._sum(updates(), round[Weighing])))
         if round.get(Probe) or self._referee.needs_probe(round):
-            self._probe(round, updates)
+            self._probe(round, updates())
 
         # 6. The ledger closes the block, and sites cosign it.
         traffic = {"bytes_up": self._roster.bytes_up, "bytes_down": self._roster.bytes_down}

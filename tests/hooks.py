@@ -4,16 +4,21 @@ import os
 import signal
 import socket
 import time
+from datetime import datetime, timedelta
 from functools import partial, wraps
 
+import torch
+
 from bract.clients.conduct import Conduct
-from bract.crypto import tls
+from bract.crypto import certificates, tls
 from bract.ledger.client import LedgerClient
 from bract.ledger.entries import parse_entry
 from bract.ledger.store import Store
+from bract.proto.preview import Preview
 from bract.server import grid
 from bract.server.convener import Convener
 from bract.server.grid import StreamGrid
+from bract.tasks.forecast.task import Forecast
 
 
 class Hook:
@@ -101,6 +106,39 @@ def no_name_resolves():
             me, service.model_copy(update={"address": "127.0.0.1:" + service.address.split(":")[1]}), run
         )
     )
+
+
+@Hook
+def speak_protocol(number):
+    tls.PROTOCOL = number
+
+
+@Hook
+def shift_calendar(days):
+    """The date by which the party issues and judges certificates. Its own authority is taken as valid from before."""
+
+    class Shifted(datetime):
+        now = staticmethod(lambda zone: datetime.now(zone) + timedelta(days))
+
+    certificates.datetime = Shifted
+    if days < 0:
+        tls.lapse = lambda certificate: None
+
+
+@Hook
+def train_a_model_of(parameters):
+    """Noise is its training."""
+
+    def train(self, model, data, **_):
+        for parameter in model.parameters():
+            parameter.data += torch.randn_like(parameter)
+
+    layers = parameters // 2**22
+    Forecast.model = lambda self: torch.nn.ParameterList(torch.zeros(2**22) for _ in range(layers))
+    Forecast.train, Forecast.scales = train, lambda self, model: {}
+    Forecast.error = lambda self, model, data: 1.0
+    Forecast.metrics = lambda self, model, data: {"spread": model[-1].std().item()}
+    Forecast.preview = lambda self, model, data: Preview(label="", times=[datetime.now()], actual=[0], predicted=[0])
 
 
 @Hook

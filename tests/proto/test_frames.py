@@ -34,3 +34,12 @@ def test_an_oversized_message_is_refused_at_its_first_frame():
 def test_other_bytes_are_refused(data):
     with pytest.raises(Refused):
         next(from_frames([Frame(sizes=[len(data)], data=data), Frame(data=data)], lambda: len(data)))
+
+
+def test_a_payload_past_protobufs_2_gib_is_framed(tmp_path):
+    enter(make_charter(tmp_path)[0], "server")
+    head, *frames = (
+        len(frame.data) if number else frame
+        for number, frame in enumerate(to_frames(Message(steps.wrap(1, [bytes(2**31 + 1)]), 1, "train.update")))
+    )
+    assert list(head.sizes) == [sum(frames)] == [2**31 + 1]
