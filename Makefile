@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/bract simulate
 
 test: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 # mypy reads the root folder as the package `bract` through a link of that name.
 lint: .venv/.installed

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..ledger.blocks import Checkpoint, signed_note, verifier_keys
 from ..ledger.entries import charter_in
-from ..ledger.log import BrokenLedger, Log, blame, is_ahead
+from ..ledger.log import KEEPER, BrokenLedger, Log, blame, is_ahead
 from ..ledger.merkle import HASH_BYTES, Tree, leaf_hash
 from ..ledger.store import FILE, read_all
 from ..proto import files
@@ -173,11 +173,11 @@ def _compare_leaves(page: Page) -> None:
         start, leaves = len(tree), block.leaves
         for offset in range(0, len(leaves), HASH_BYTES):
             tree.append(leaves[offset : offset + HASH_BYTES])
-        with blame(f"block {number}"):
+        with blame(f"block {number}", KEEPER):
             if tree.root(len(tree)) != Checkpoint.parse(block.text).root:
                 raise Refused("its leaves and those of the blocks before it do not give its root")
         for index in range(start, len(tree)):
-            with blame(f"entry {index}"):
+            with blame(f"entry {index}", KEEPER):
                 if index >= len(page.entries) or leaf_hash(page.entries[index]) != tree.leaves[index]:
                     raise Refused(
                         f"it is not the entry that block {number} covers, which was changed, dropped or moved"

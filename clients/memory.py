@@ -48,7 +48,7 @@ class _Group(Mapping[str, bytes]):
         return bytes(self._file.get_tensor(name).data)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._file.keys())
+        return iter(list(self._file.keys()))
 
     def __len__(self) -> int:
         return len(self._file.keys())

@@ -1,6 +1,7 @@
 """gRPC over mutual TLS, between the parties of one run."""
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -102,6 +103,7 @@ class Listener:
             ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
             ("grpc.server_handshake_timeout_ms", 10_000),
             ("grpc.max_concurrent_streams", 8),
+            ("grpc.max_allowed_incoming_connections", _most_connections()),
         ]
         server = grpc.server(self._threads, options=options)
         self._add_service(server)
@@ -177,6 +179,20 @@ def _authorities(charters: tuple[str, ...]) -> frozenset[str]:
     return frozenset(
         {subject(each.authority): each.authority for each in parties if is_authority(each.authority)}.values()
     )
+
+
+def _most_connections() -> int:
+    """So few that a flood of them leaves this process able to open its files."""
+    most = 16 * MAX_SITES
+    if sys.platform == "win32":
+        return most
+    import resource
+
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= allowed < most:
+        allowed = most if ceiling == resource.RLIM_INFINITY else min(most, ceiling)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, ceiling))
+    return (most if allowed < 0 else min(most, allowed)) // 2
 
 
 def _issue(identity: Identity) -> tuple[bytes, bytes]:

@@ -59,9 +59,10 @@ class LedgerClient:
                 if not page.more:
                     return
 
-    def append(self, record: Record, *, expected_size: int | None = None) -> bool:
-        """Sign, append, and see it in the copy. False if the log did not have the expected size."""
-        request = AppendRequest(entry=sign_entry(self._identity, self.log.charter, record), expected_size=expected_size)
+    def append(self, record: Record) -> bool:
+        """Sign, append, and see it in the copy. False if it is the server's, and the log has moved on."""
+        after = self.log.root if record.by_server else None
+        request = AppendRequest(entry=sign_entry(self._identity, self.log.charter, record, after))
         acknowledged = 0
         while request.entry not in self.log:
             with blame("its end", LEDGER):
@@ -76,7 +77,7 @@ class LedgerClient:
 
     def decide(self, decision: Callable[[], Record]) -> None:
         """Append a record that rests on every entry before it; if another slips in first, decide again."""
-        while not self.append(decision(), expected_size=len(self.log.tree)):
+        while not self.append(decision()):
             pass
 
     def cosign(self) -> None:

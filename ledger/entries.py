@@ -12,8 +12,8 @@ _SIGNATURE_BYTES = 64
 _PURPOSE = b"bract entry v1\n"
 
 
-def sign_entry(identity: Identity, charter: Charter, record: Record) -> bytes:
-    body = Entry(run=charter.run, author=identity.name, record=record).model_dump_json().encode()
+def sign_entry(identity: Identity, charter: Charter, record: Record, after: str | None = None) -> bytes:
+    body = Entry(run=charter.run, author=identity.name, record=record, after=after).model_dump_json().encode()
     return identity.sign(_PURPOSE + body) + body
 
 

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from ..crypto.identity import verify
 from ..proto.bract_pb2 import Block, Cosignature, Page, ReadRequest
 from ..proto.charter import Charter
+from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError, Refused
 from ..proto.records import End, Entry, Outcome
 from ..proto.transcript import Transcript
 from .blocks import Checkpoint, origin, verify_cosignature
 from .entries import open_entry
 from .merkle import Tree, leaf_hash
+
+KEEPER = f"{LEDGER}, unless this copy has been edited"
 
 
 class BrokenLedger(BractError):
@@ -72,18 +75,30 @@ class Log:
         """Whether the run's end is in a final block."""
         return self.transcript.run.get(End) is not None and self.is_final(len(self.closings))
 
+    @property
+    def root(self) -> str:
+        return self.tree.root(len(self.tree)).hex()
+
+    def leads_to(self, entry: Entry) -> bool:
+        return entry.after is None or entry.after == self.root
+
     def extend(self, page: Page) -> None:
-        """Take in what follows `position`, or raise `BrokenLedger`."""
+        """Take in what follows `position`, or raise `BrokenLedger`.
+
+        A ledger must refuse what is forged or out of place. Only the server's own word can put the server at fault.
+        """
         for stored in page.entries:
-            with blame(f"entry {len(self.tree)}"):
+            with blame(f"entry {len(self.tree)}", KEEPER):
                 entry = open_entry(stored, self.charter)
-            with blame(f"entry {len(self.tree)}", entry.author):
-                self.add_entry(stored, entry)
+                if not self.leads_to(entry):
+                    raise Refused(f"{entry.author} signed it for another history than this one")
+                with blame(f"entry {len(self.tree)}", SERVER if entry.author == SERVER else KEEPER):
+                    self.add_entry(stored, entry)
         for block in page.blocks:
-            with blame(f"block {len(self.checkpoints) + 1}"):
+            with blame(f"block {len(self.checkpoints) + 1}", KEEPER):
                 self.add_block(block)
         for cosignature in page.cosignatures:
-            with blame(f"the cosignature of {cosignature.site!r} on block {cosignature.block}"):
+            with blame(f"the cosignature of {cosignature.site!r:.70} on block {cosignature.block}", KEEPER):
                 self.add_cosignature(cosignature)
 
     def add_entry(self, stored: bytes, entry: Entry) -> None:

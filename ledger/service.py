@@ -59,11 +59,11 @@ class Ledger(LedgerServicer):
             self._hold(context)
             if request.entry in self.log:
                 return AppendReply()
-            if request.HasField("expected_size") and request.expected_size != len(self.log.tree):
-                return AppendReply(stale=True)
             entry = open_entry(request.entry, self.log.charter)
             if entry.author != caller:
                 raise Refused(f"{caller} cannot append for {entry.author}")
+            if not self.log.leads_to(entry):
+                return AppendReply(stale=True)
             position = self.log.position
             self.log.add_entry(request.entry, entry)
             self._write(Page(entries=[request.entry]), position)

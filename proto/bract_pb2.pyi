@@ -23,23 +23,17 @@ class AppendRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ENTRY_FIELD_NUMBER: _builtins.int
-    EXPECTED_SIZE_FIELD_NUMBER: _builtins.int
     entry: _builtins.bytes
-    expected_size: _builtins.int
-    """Append only if the log has this many entries, so that a decision rests on all that precedes it."""
     def __init__(
         self,
         *,
         entry: _builtins.bytes = ...,
-        expected_size: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_size", b"_expected_size", "expected_size", b"expected_size"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_size", b"_expected_size", "entry", b"entry", "expected_size", b"expected_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__expected_size: _TypeAlias = _typing.Literal["expected_size"]  # noqa: Y015
-    _WhichOneofArgType__expected_size: _TypeAlias = _typing.Literal["_expected_size", b"_expected_size"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_size) -> _WhichOneofReturnType__expected_size | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AppendRequest: _TypeAlias = AppendRequest  # noqa: Y015
 
@@ -49,7 +43,7 @@ class AppendReply(_message.Message):
 
     STALE_FIELD_NUMBER: _builtins.int
     stale: _builtins.bool
-    """The log had another size, and nothing was appended."""
+    """The log has moved on from what the request rests on, and nothing was appended."""
     def __init__(
         self,
         *,

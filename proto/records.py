@@ -233,6 +233,8 @@ class End(RunRecord):
     by_server = True
     status: Literal["finished", "stopped"]
     model: Digest
+    milliseconds: Tally | None = None
+    """By the server's clock, like the founding's. The ledger's may differ."""
 
 
 Record = Annotated[
@@ -248,3 +250,5 @@ class Entry(Frozen):
     run: Digest
     author: Text
     record: Record
+    after: Digest | None = None
+    """The server's entries name the root of the log that they rest on, so that no ledger can make them look wrong."""

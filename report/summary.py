@@ -72,12 +72,14 @@ def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | Non
     run = log.transcript.run
     members = {site: None for charter in log.transcript.membership.charters for site in charter.members}
     accepted = [round for round in rounds if round.verdict == "accepted"]
+    end = run.get(End)
+    ended = (end and end.milliseconds) or (log.checkpoints[-1].milliseconds if log.checkpoints else 0)
     results = run.all(Result)
     return Summary(
         status=run[End].status if log.ended else "unfinished",
         fingerprint=log.charter.run,
         rounds=len(rounds),
-        seconds=(log.checkpoints[-1].milliseconds - run[Founding].milliseconds) / 1000 if log.checkpoints else 0,
+        seconds=max(0, ended - run[Founding].milliseconds) / 1000,
         bytes_up=sum(round.bytes_up for round in rounds),
         bytes_down=sum(round.bytes_down for round in rounds),
         model_sha256=run[End].model if log.ended else None,

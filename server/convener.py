@@ -9,7 +9,7 @@ from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
 from ..proto.charter import sha256
 from ..proto.errors import BractError, Refused
-from ..proto.records import Amendment, Dealing, Founding, Proposal, Ready
+from ..proto.records import Amendment, Dealing, Founding, Proposal, Ready, Record
 from ..proto.steps import Step
 from ..strategies import rules
 from .desk import Desk
@@ -34,7 +34,7 @@ class Convener:
                 raise BractError(
                     "The charter is an amended one, but the ledger is empty.", "Run `bract ledger --restore`."
                 )
-            self._ledger.append(Founding(charter=charter.text, milliseconds=time.time_ns() // 10**6))
+            self._record(Founding(charter=charter.text, milliseconds=time.time_ns() // 10**6))
 
     def propose(self) -> None:
         """Put the operator's latest charter to the members, if it is new."""
@@ -44,7 +44,7 @@ class Convener:
             if latest.run != standing.run or latest.revision > standing.revision:
                 latest.check_amends(standing)
                 if not self._desk.referee.status:
-                    self._ledger.append(Proposal(charter=latest.text))
+                    self._record(Proposal(charter=latest.text))
                     _logger.info("%s", self._membership.pending)
         except Refused as refusal:
             if self._unproposed != (reason := refusal.cause):
@@ -65,7 +65,7 @@ class Convener:
                 roster.gather(lambda: membership.approved or roster.complaints - self._heeded or has_quorum())
             if membership.proposal and membership.approved:
                 changes = membership.proposal.changes_from(membership.charter)
-                self._ledger.append(Amendment(charter=membership.proposal.fingerprint))
+                self._record(Amendment(charter=membership.proposal.fingerprint))
                 _logger.info("The amendment is in force. It %s.", changes)
             elif membership.charter.terms.encryption == "ckks" and not self._has_key():
                 self._deal()
@@ -80,6 +80,9 @@ class Convener:
             self._roster.recall(Step.DEAL, 0, {self._membership.dealing.dealer: keys.evaluation})
             self._calculators = {keys.evaluation: CkksCalculator(self._payloads[keys.evaluation])}
         return self._calculators[keys.evaluation]
+
+    def _record(self, record: Record) -> None:
+        self._ledger.decide(lambda: record)
 
     def _has_key(self) -> bool:
         keys = self._membership.keys
@@ -109,4 +112,4 @@ class Convener:
         names = list(charter.members)
         place = names.index(last.dealer) + 1
         turns = [site for site in names[place:] + names[:place] if site not in self._desk.attendance.silent]
-        self._ledger.append(Dealing(number=last.number + 1, dealer=charter.terms.anchor or [*turns, last.dealer][0]))
+        self._record(Dealing(number=last.number + 1, dealer=charter.terms.anchor or [*turns, last.dealer][0]))

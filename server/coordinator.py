@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -57,7 +58,9 @@ class Coordinator:
             self._play_round(self._transcript.rounds[-1])
         if not self._transcript.run.get(End):
             self._roster.ask(Step.TEST)
-            self._ledger.decide(self._referee.end)
+            self._ledger.decide(
+                lambda: self._referee.end().model_copy(update={"milliseconds": time.time_ns() // 10**6})
+            )
         # A site that is not there now finds the end on the ledger.
         self._roster.ask(Step.COSIGN, until=lambda _: self._log.ended, wait_for_unconnected=False)
         self._roster.ask(Step.LEAVE, until=lambda _: True, wait_for_unconnected=False)

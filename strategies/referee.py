@@ -157,7 +157,7 @@ class Referee:
                 _expect(record, self.outcome(round), but=["bytes_up", "bytes_down"])
                 self._close(round, record)
             case End() as record:
-                _expect(record, self.end(), but=[])
+                _expect(record, self.end(), but=["milliseconds"])
 
     def _check_intake(self, round: Round, intake: Intake) -> None:
         opening, updates = round[Opening], round.all(Update)

@@ -60,8 +60,8 @@ def amends_alone(changes):
         for key, values in changes.items():
             table[key] |= values
         amended = Charter.parse(json.dumps(table))
-        self._ledger.append(Proposal(charter=amended.text))
-        self._ledger.append(Amendment(charter=amended.fingerprint))
+        self._record(Proposal(charter=amended.text))
+        self._record(Amendment(charter=amended.fingerprint))
         convene(self)
 
     nth_call(Convener, "convene", 2, change)
@@ -87,7 +87,7 @@ def offers_a_second_sum():
         second = self._calculator.weighted_sum([self._reload(round)["plant"]], [1024])
         print("replies:", self._roster.ask(Step.VOTE, round.number, [second], until=lambda _: True), flush=True)
         with suppress(Refused):
-            self._ledger.append(round[Weighing].model_copy(update={"sum": self._payloads.keep(second)}))
+            self._convener._record(round[Weighing].model_copy(update={"sum": self._payloads.keep(second)}))
         ask_until(self, Vote, step, round, payload)
 
     nth_call(Coordinator, "_ask_until", 2, change)
@@ -120,13 +120,13 @@ def speaks_for(victim):
     """On the ledger, and in its reply to the server."""
 
     @around(LedgerClient, "append")
-    def _(append, self, record, **keywords):
+    def _(append, self, record):
         if isinstance(record, Update) and record.round == 2:
             signer = self._identity.model_copy(update={"name": victim})
             forged = sign_entry(signer, self.log.charter, Abstention(round=2, reason="I give up"))
             with suppress(Refused):
                 self._try(self.link.stub.Append, AppendRequest(entry=forged))
-        return append(self, record, **keywords)
+        return append(self, record)
 
     @around(app, "to_frames")
     def _(to_frames, message):

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from bract.simulation import simulate
 from lab import Lab
-from support import Federation, small_config
+from support import small_config
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -19,18 +19,9 @@ def finished(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tapped(tmp_path_factory):
-    """The same run with every party's folder kept, and all that the server and the ledger received."""
-    with Federation(tmp_path_factory.mktemp("tapped")) as federation:
-        federation.start_all()
-        federation.finish()
-    return federation
-
-
-@pytest.fixture(scope="session")
 def undisturbed(tmp_path_factory):
-    """The same run by the commands of a real federation."""
+    """The same run by a real federation, with a note of all that the server and the ledger received."""
     with Lab(tmp_path_factory.mktemp("undisturbed")) as lab:
-        lab.start_all()
+        lab.start_tapped()
         lab.model = lab.finish()
     return lab

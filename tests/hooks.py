@@ -1,6 +1,7 @@
 """Changes to a party of a `Lab`, each run in the party's process before its command."""
 
 import os
+import resource
 import signal
 import socket
 import time
@@ -13,6 +14,7 @@ from bract.clients.conduct import Conduct
 from bract.crypto import certificates, tls
 from bract.ledger.client import LedgerClient
 from bract.ledger.entries import parse_entry
+from bract.ledger.service import Ledger
 from bract.ledger.store import Store
 from bract.proto.preview import Preview
 from bract.server import grid
@@ -68,8 +70,8 @@ def freeze_after(kind, round, mark):
     """The party hangs just after it has appended this record."""
 
     @around(LedgerClient, "append")
-    def _(append, self, record, **keywords):
-        done = append(self, record, **keywords)
+    def _(append, self, record):
+        done = append(self, record)
         if done and isinstance(record, kind) and record.round == round:
             mark.touch()
             signal.pause()
@@ -81,16 +83,34 @@ def train_slowly(seconds, *rounds):
     Conduct.update = lambda self, update, round: time.sleep(seconds * (round in rounds)) or update
 
 
+def _note(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
 @Hook
 def tap_frames(path):
     """Note all that the server receives from the sites."""
 
-    def noted(frame):
-        with path.open("ab") as file:
-            file.write(frame.data)
-        return frame
+    @around(grid, "from_frames")
+    def _(from_frames, frames, limit):
+        return from_frames((_note(path, frame.data) or frame for frame in frames), limit)
 
-    around(grid, "from_frames")(lambda from_frames, frames, limit: from_frames(map(noted, frames), limit))
+
+@Hook
+def tap_requests(path):
+    for method in ("Append", "Cosign", "Read", "Restore"):
+
+        @around(Ledger, method)
+        def _(serve, self, request, context):
+            _note(path, request.SerializeToString())
+            return serve(self, request, context)
+
+
+@Hook
+def tap_updates(folder, site):
+    Conduct.update = lambda self, update, round: _note(folder / f"{site}.update", update.tobytes()) or update
+    Conduct.steps = lambda self, steps, round: _note(folder / f"{site}.{round}.steps", steps.tobytes()) or steps
 
 
 @Hook
@@ -106,6 +126,11 @@ def no_name_resolves():
             me, service.model_copy(update={"address": "127.0.0.1:" + service.address.split(":")[1]}), run
         )
     )
+
+
+@Hook
+def open_at_most(files):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
 
 
 @Hook
@@ -145,8 +170,7 @@ def train_a_model_of(parameters):
 def count_streams(path):
     @around(StreamGrid, "Attend")
     def _(attend, *arguments):
-        with path.open("a") as file:
-            file.write("x")
+        _note(path, b"x")
         return attend(*arguments)
 
 
@@ -178,8 +202,8 @@ def die_at_every_step(folder, name, rounds):
     else:
 
         @around(LedgerClient, "append")
-        def _(append, self, record, **keywords):
-            return bracket(record.round in rounds and record.kind, lambda: append(self, record, **keywords))
+        def _(append, self, record):
+            return bracket(record.round in rounds and record.kind, lambda: append(self, record))
 
         @around(LedgerClient, "cosign")
         def _(cosign, self):

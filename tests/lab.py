@@ -12,6 +12,7 @@ from bract import federation
 from bract.audit import audit
 from bract.proto.charter import Charter
 from bract.proto.records import End
+from hooks import tap_frames, tap_requests, tap_updates
 from support import SITES, free_port, records, small_config, wait_for
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -35,7 +36,7 @@ def _run(arguments, output, hooks):
 
     torch.set_num_threads(1)
     for stream in (1, 2):
-        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), stream)
     for hook in hooks:
         hook()
     sys.argv = ["bract", *map(str, arguments)]
@@ -51,7 +52,6 @@ class Lab:
             federation.init(self.hub, config=config, host=host, port=free_port())
             federation.admit(self.hub, map(self.enroll, sites))
         self.first = self.charter
-        self.give("first", self.first)
 
     def __enter__(self):
         return self
@@ -73,6 +73,9 @@ class Lab:
             **{key: getattr(first, key) for key in Charter.model_fields}
             | {"members": members, "founding": first.run, "revision": 1}
         )
+
+    def folder(self, name):
+        return self.hub / name if name in ("server", "ledger") else self.root / name
 
     def enroll(self, site):
         federation.enroll(self.root / site, name=site)
@@ -96,9 +99,17 @@ class Lab:
         self.processes[name].start()
 
     def start_all(self, **hooks):
+        """The server comes last, so that a short deadline is not spent on a site's start."""
         self.hooks |= hooks
-        for name in ("ledger", "server", *self.sites):
+        for name in ("ledger", *self.sites):
             self.start(name)
+        wait_for(lambda: all(self.output(site) or not self.processes[site].is_alive() for site in self.sites))
+        self.start("server")
+
+    def start_tapped(self):
+        (taps := self.root / "taps").mkdir()
+        sites = {site: [tap_updates(taps, site)] for site in self.sites}
+        self.start_all(server=[tap_frames(taps / "server")], ledger=[tap_requests(taps / "ledger")], **sites)
 
     def kill(self, name):
         self.processes[name].kill()
@@ -123,8 +134,8 @@ class Lab:
     def records(self, kind):
         return records(self.hub / "ledger", kind) if (self.hub / "ledger" / "ledger.sqlite").exists() else []
 
-    def reach(self, kind, round):
-        wait_for(lambda: any(record.round == round for _, record in self.records(kind)), 60)
+    def await_pause(self, round):
+        wait_for((self.root / f"paused-{round}").exists, 60)
 
     def release(self, round):
         """Let a server that `hooks.pause` holds go on."""

@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,12 +17,10 @@ from bract.ledger.entries import parse_entry
 from bract.ledger.log import Log
 from bract.ledger.store import Store, read_all
 from bract.proto.charter import Charter, Service
-from bract.proto.config import Terms, load_config
+from bract.proto.config import Terms
 from bract.proto.errors import BractError
 from bract.proto.ports import reserve
 from bract.simulation import DEMO
-from bract.simulation.roles import Stage
-from bract.simulation.workspace import Workspace
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -104,44 +101,3 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return value
-
-
-class Federation:
-    """Each party as a process that the test can kill and start again."""
-
-    def __init__(self, root, sites=SITES, settings=()):
-        self.config = load_config(small_config(root, sites), dict(settings).items())
-        self.workspace = Workspace(root)
-        addresses = {"server": free_address(), "ledger": free_address()}
-        self.workspace.set_stage(Stage(self.config, root / "exchange", addresses, "127.0.0.1"))
-        self.root, self.folder, self.processes = root, self.workspace.folder, {}
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        for name in self.processes:
-            self.kill(name)
-
-    def start(self, name):
-        self.processes[name] = subprocess.Popen([sys.executable, TESTS / "party.py", self.root, name])
-
-    def start_all(self):
-        for name in ("ledger", "server", *self.config.sites):
-            self.start(name)
-
-    def kill(self, name):
-        self.processes[name].kill()
-        self.processes[name].wait()
-
-    def has(self, kind, round):
-        ledger = self.folder("ledger")
-        return (ledger / "ledger.sqlite").exists() and any(each.round == round for _, each in records(ledger, kind))
-
-    def finish(self):
-        for name in ("server", *self.config.sites):
-            assert self.processes[name].wait(180) == 0, name
-
-    @property
-    def charter(self):
-        return Charter.read(self.root / "exchange" / "charter.json")

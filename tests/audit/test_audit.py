@@ -3,6 +3,7 @@ import sqlite3
 from base64 import b64decode
 from contextlib import closing
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -13,7 +14,7 @@ from bract.ledger.entries import parse_entry, sign_entry
 from bract.ledger.store import Store, read_all
 from bract.proto.bract_pb2 import Page, ReadRequest
 from bract.proto.errors import BractError
-from bract.proto.records import Challenge, Intake, Opening, Outcome, Weighing
+from bract.proto.records import Challenge, Intake, Opening, Outcome, Update, Weighing
 from bract.strategies.poq import PoQ
 from support import SITES, TESTS
 
@@ -29,11 +30,11 @@ def with_entries(page, entries):
     return Page(entries=entries, blocks=page.blocks, cosignatures=page.cosignatures)
 
 
-def test_the_run_folder_and_every_sites_copy_hold(finished, tapped):
+def test_the_run_folder_and_every_sites_copy_hold(finished, undisturbed):
     assert audit(finished.folder, accept=finished.summary.fingerprint).replayed
-    assert {audit(tapped.folder(site)).fingerprint for site in SITES} == {tapped.charter.fingerprint}
+    assert {audit(undisturbed.folder(site)).fingerprint for site in SITES} == {undisturbed.charter.fingerprint}
     with pytest.raises(BractError, match="fingerprint is"):
-        audit(finished.folder, accept=tapped.charter.fingerprint)
+        audit(finished.folder, accept=undisturbed.charter.fingerprint)
 
 
 EDITS = {
@@ -105,11 +106,11 @@ def test_a_history_cut_at_a_block_is_unfinished(finished, tmp_path):
         (Outcome, {"banned": ["plant"]}, "records banned"),
     ],
 )
-def test_a_properly_signed_lie_by_the_server_is_caught(tapped, tmp_path, kind, change, message):
-    entries = list(read_all(tapped.folder("ledger")).entries)
+def test_a_properly_signed_lie_by_the_server_is_caught(undisturbed, tmp_path, kind, change, message):
+    entries = list(read_all(undisturbed.folder("ledger")).entries)
     index = next(i for i, entry in enumerate(entries) if isinstance(parse_entry(entry).record, kind))
     lie = parse_entry(entries[index]).record.model_copy(update=change)
-    forged = sign_entry(Identity.read(tapped.folder("server")), tapped.charter, lie)
+    forged = sign_entry(Identity.read(undisturbed.folder("server")), undisturbed.charter, lie)
     with pytest.raises(BractError, match=f"entry {index}: .*{message}"):
         audit_page(tmp_path, Page(entries=[*entries[:index], forged]))
 
@@ -126,21 +127,39 @@ def test_it_says_so_when_it_cannot_replay_the_strategy(finished, monkeypatch):
     assert "were not replayed" in str(audit(finished.folder))
 
 
-def test_the_checkpoint_verifies_as_a_c2sp_note(finished):
-    result = audit(finished.folder)
-    body, signatures = result.checkpoint.split("\n\n")
-    names = []
-    for line in signatures.splitlines():
-        dash, name, blob = line.split(" ")
-        blob, site = b64decode(blob), name.split("/")[2:]
-        key = result.log.charter.parties[site[0] if site else "ledger"].signing_key
-        assert (dash, blob[:4]) == ("—", sha256(name.encode() + (b"\n\4" if site else b"\n\1") + key).digest()[:4])
-        header = f"cosignature/v1\ntime {int.from_bytes(blob[4:12])}\n" if site else ""
-        Ed25519PublicKey.from_public_bytes(key).verify(blob[-64:], f"{header}{body}\n".encode())
-        names += site
-    assert sorted(names) == sorted(SITES)
-
-
 def test_a_run_stored_in_format_1_still_opens_whole():
     result = audit(TESTS / "audit" / "format-1")
     assert (len(result.log.checkpoints), result.log.transcript.rounds[0][Outcome].verdict) == (3, "accepted")
+
+
+def test_exported_checkpoints_verify_by_the_exported_keys_alone(undisturbed, tmp_path):
+    audit(undisturbed.hub).export(tmp_path)
+    keys = {}
+    for line in (tmp_path / "keys.txt").read_text().splitlines():
+        name, identifier, key = line.split("+", 2)
+        keys[name, bytes.fromhex(identifier)] = b64decode(key)
+    signers = []
+    for number in (1, 2, 3, 4):
+        body, signatures = (tmp_path / f"{number}.checkpoint").read_text(encoding="utf-8").split("\n\n")
+        for line in signatures.splitlines():
+            dash, name, blob = line.split(" ")
+            key = keys[name, (blob := b64decode(blob))[:4]]
+            assert (dash, blob[:4]) == ("—", sha256(name.encode() + b"\n" + key).digest()[:4])
+            header = {1: "", 4: f"cosignature/v1\ntime {int.from_bytes(blob[4:12])}\n"}[key[0]]
+            Ed25519PublicKey.from_public_bytes(key[1:]).verify(blob[-64:], f"{header}{body}\n".encode())
+            signers.append(key[1:])
+    assert signers.count(undisturbed.charter.ledger.party.signing_key) == 4
+    assert set(signers) == {
+        party.signing_key for name, party in undisturbed.charter.parties.items() if name != "server"
+    }
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [(Path.unlink, "Cannot read the update of"), (lambda path: path.write_text("x"), "has been changed")],
+)
+def test_a_missing_or_changed_ciphertext_is_named(undisturbed, tmp_path, damage, message):
+    kept = shutil.copytree(undisturbed.hub / "server" / "payloads", tmp_path / "kept")
+    damage(kept / undisturbed.records(Update)[-1][1].payload)
+    with pytest.raises(BractError, match=message):
+        audit(undisturbed.folder("trade"), ciphertexts=kept)

@@ -57,6 +57,9 @@ def test_an_existing_run_is_never_overwritten(finished, tmp_path):
 def test_audit_exits_0_or_else_1_naming_the_entry(finished, tmp_path):
     good = bract(tmp_path, "audit", finished.folder)
     assert (good.returncode, good.stdout.split()[1]) == (0, finished.summary.fingerprint)
+    assert bract(tmp_path, "audit", finished.folder, "--checkpoint", "--export", "notes").stdout == (
+        tmp_path / "notes" / "4.checkpoint"
+    ).read_text(encoding="utf-8")
     assert_explained(bract(tmp_path, "audit", "."), "holds no ledger.sqlite")
     shutil.copy(finished.folder / "ledger.sqlite", tmp_path)
     with closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as database:

@@ -59,7 +59,9 @@ class Round:
 
     def take_in(self, updates):
         products = self.calculator.products(updates, SEED, SEED)
-        self.ledger.append(Intake(round=1, sites=SITES, left_out={}, check_seed=SEED.hex(), products=sha256(products)))
+        self.ledger.decide(
+            lambda: Intake(round=1, sites=SITES, left_out={}, check_seed=SEED.hex(), products=sha256(products))
+        )
         return [steps.numbers_in(site.respond(Step.ANSWER, 1, products)) for site in self.sites]
 
     def weigh(self, summed=None, **changes):

@@ -18,7 +18,7 @@ from bract.proto import ports
 from bract.proto.bract_pb2 import AppendRequest
 from bract.proto.bract_pb2_grpc import LedgerStub
 from lab import FOUR, Lab
-from support import SITES, wait_for
+from support import SITES
 
 METHODS = {
     "server": ["Grid/Status", "Grid/Nothing"],
@@ -36,14 +36,15 @@ def test_garbage_from_a_stranger_or_a_member_harms_no_run(undisturbed, tmp_path)
     noise, sent = random.Random(0), 0
     openings = [b"", b"GET / HTTP/1.1\r\n\r\n", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x16\x03\x01\xff\xff"]
     with Lab(tmp_path) as lab, ExitStack() as idle:
-        lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.start_all(server=[hooks.pause(tmp_path, 2), hooks.open_at_most(200)], ledger=[hooks.open_at_most(200)])
+        lab.await_pause(2)
         member = {
             name: tls.dial(Identity.read(tmp_path / "plant"), service, lab.first.run)
             for name, service in lab.first.services.items()
         }
-        for service in lab.first.services.values():
-            for _ in range(100):
+        for name, service in lab.first.services.items():
+            grpc.channel_ready_future(member[name]).result(30)
+            for _ in range(300):
                 idle.enter_context(socket.create_connection(ports.split(service.address)))
         while lab.processes["server"].is_alive():
             if (sent := sent + 1) == 50:
@@ -63,9 +64,9 @@ def test_garbage_from_a_stranger_or_a_member_harms_no_run(undisturbed, tmp_path)
 def test_an_update_over_the_limit_is_refused_before_it_is_buffered(tmp_path):
     with Lab(tmp_path, FOUR) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2, 3)], office=[cheats.sends_bytes(200 * 2**20)])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.await_pause(2)
         before = peak_memory(lab.processes["server"])
-        lab.release(2), wait_for((tmp_path / "paused-3").exists)
+        lab.release(2), lab.await_pause(3)
         assert peak_memory(lab.processes["server"]) - before < 64 * 2**20
         lab.release(3), lab.finish()
     (finding,) = audit(lab.hub).findings

@@ -16,7 +16,7 @@ from bract.crypto.identity import Identity
 from bract.proto.errors import BractError
 from bract.proto.records import Abstention, Amendment, Keys, Outcome, Update, Vote, Weighing
 from lab import FOUR, Lab
-from support import SITES, wait_for
+from support import SITES
 
 
 def audit_as_outsider(lab):
@@ -172,24 +172,34 @@ def test_no_site_decrypts_a_second_sum_for_one_round(undisturbed, tmp_path, ledg
 
 def test_two_histories_are_found_when_copies_are_compared(tmp_path):
     """The hub and evening finish one run with trade, and from the same first round another with plant."""
-    terms = {"min_contributors": 2, "deadline": 1, "rounds": 2}
+    terms = {"min_contributors": 2, "deadline": 2}
     with Lab(tmp_path / "a", **terms) as lab:
         lab.start_all(server=[hooks.pause(lab.root, 2)])
-        wait_for((lab.root / "paused-2").exists)
+        lab.await_pause(2)
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     for history, victim in (("a", "trade"), ("b", "plant")):
         with Lab(tmp_path / history, [victim, "evening"], **terms) as lab:
-            lab.start_all()
-            lab.finish()
+            lab.start_all(server=[hooks.pause(lab.root, 3)])
+            lab.await_pause(3)
+            shutil.copytree(lab.root / victim, tmp_path / f"{victim} after round 2")
+            lab.release(3), lab.finish()
     with pytest.raises(BractError, match="two histories") as caught:
         audit(tmp_path / "a" / "trade", compare=[tmp_path / "b" / "plant"])
     assert re.findall(r"(\w+) \(", caught.value.cause) == ["ledger", "server", "evening"]
+
+    # And a site that has seen one stops as soon as it is shown the other.
+    shutil.rmtree(tmp_path / "b" / "trade"), shutil.move(tmp_path / "trade after round 2", tmp_path / "b" / "trade")
+    with Lab(tmp_path / "b", ["trade"], **terms) as lab:
+        lab.start("ledger"), lab.start("trade")
+        lab.fails("trade", "signed it for another history", "At fault: ledger")
+    with pytest.raises(BractError, match=r"broken at block 3.*At fault: ledger"):
+        audit(tmp_path / "b" / "trade" / "proof")
 
 
 def test_a_ledger_that_cuts_its_history_short_is_named(tmp_path):
     with Lab(tmp_path) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 3)])
-        wait_for((tmp_path / "paused-3").exists)
+        lab.await_pause(3)
         lab.kill("ledger")
         with closing(sqlite3.connect(lab.hub / "ledger" / "ledger.sqlite")) as database:
             database.executescript(
@@ -222,7 +232,7 @@ def test_a_dealer_whose_keys_do_not_work_is_replaced(undisturbed, tmp_path):
 def test_a_false_snapshot_is_refused_and_another_site_asked(undisturbed, tmp_path):
     with Lab(tmp_path) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 3)], evening=[cheats.shares_another_model()])
-        wait_for((tmp_path / "paused-3").exists)
+        lab.await_pause(3)
         lab.kill("plant")
         for group in ("model", "candidate"):
             next((tmp_path / "plant" / "memory").glob(f"*/{group}")).unlink()

@@ -9,7 +9,7 @@ from lab import Lab
 from support import SITES, wait_for
 
 pytestmark = pytest.mark.skipif(
-    not os.environ.get("BRACT_TEST_LONG"), reason="they take an hour and 22 GB of memory: set BRACT_TEST_LONG=1"
+    not os.environ.get("BRACT_TEST_LONG"), reason="they take an hour and 24 GB of memory: set BRACT_TEST_LONG=1"
 )
 
 
@@ -26,7 +26,7 @@ def test_an_hour_of_training_drops_no_connection_under_the_default_deadline(tmp_
 def test_an_update_of_3_gb_goes_through_a_whole_round(tmp_path):
     with Lab(tmp_path, ["trade"], rounds=1, **{"strategy.name": "fedavg"}) as lab:
         lab.start_all(
-            trade=[hooks.train_a_model_of(380_000_000)], server=[hooks.freeze_after(Weighing, 1, tmp_path / "summed")]
+            trade=[hooks.train_a_model_of(432_100_000)], server=[hooks.freeze_after(Weighing, 1, tmp_path / "summed")]
         )
         wait_for((tmp_path / "summed").exists, 900)
         ((_, update),) = lab.records(Update)

@@ -21,6 +21,8 @@ from support import BRACT, SITES, free_port, small_config, wait_for
 
 
 def test_the_documented_commands_in_any_order_over_ipv6_and_past_a_proxy(undisturbed, tmp_path):
+    (tmp_path / "no torch").mkdir()
+    (tmp_path / "no torch" / "torch.py").write_text("raise SystemExit('only a site may import torch')")
     with ExitStack() as stack:
         proxy = stack.enter_context(reserve("127.0.0.1:0"))
         url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
@@ -30,8 +32,9 @@ def test_the_documented_commands_in_any_order_over_ipv6_and_past_a_proxy(undistu
         def start(*arguments, answer=""):
             pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
             command = [*BRACT, *map(str, arguments)]
+            at_hub = {} if arguments[0] == "client" else {"PYTHONPATH": str(tmp_path / "no torch")}
             process = stack.enter_context(
-                subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, umask=0, **pipes)
+                subprocess.Popen(command, cwd=tmp_path, env=environment | at_hub, text=True, umask=0, **pipes)
             )
             stack.callback(process.kill)
             process.stdin.write(answer), process.stdin.flush()

@@ -34,12 +34,12 @@ def key_of(lab, site):
 def test_a_late_joiner_needs_a_majority_and_gets_a_snapshot_that_the_server_cannot_read(tmp_path):
     with Lab(tmp_path, rounds=4) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2, 3), hooks.tap_frames(tmp_path / "tap")])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.await_pause(2)
         amendment = federation.admit(lab.hub, [lab.enroll("office")])
         lab.start("office", charter=amendment)
         lab.hear("office", "office is not a member until the others have approved")
         amend(lab, amendment, ["trade"], 2)
-        wait_for((tmp_path / "paused-3").exists)
+        lab.await_pause(3)
         assert (
             "adds office. It needs the approval of 2 members, and has that of trade"
             in federation.status(lab.hub).amendment
@@ -60,7 +60,7 @@ def test_a_late_joiner_needs_a_majority_and_gets_a_snapshot_that_the_server_cann
 def test_a_removed_member_is_turned_away_and_its_key_opens_nothing_new(tmp_path):
     with Lab(tmp_path, FOUR) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.await_pause(2)
         amend(lab, federation.remove(lab.hub, ["trade"]), FOUR[1:], 2)
         lab.fails("trade", "trade was removed from the charter")
         lab.finish(FOUR[1:])
@@ -85,7 +85,7 @@ def test_a_removed_member_is_turned_away_and_its_key_opens_nothing_new(tmp_path)
 def test_a_run_that_waits_for_a_site_that_lost_its_keys_goes_on_with_new_ones(tmp_path):
     with Lab(tmp_path, rounds=4, deadline=2) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.await_pause(2)
         lab.kill("plant"), lab.release(2)
         shutil.rmtree(tmp_path / "plant")
         with pytest.raises(BractError, match=r"other keys for plant.*--replace"):
@@ -101,11 +101,11 @@ def test_a_run_that_waits_for_a_site_that_lost_its_keys_goes_on_with_new_ones(tm
 def test_certificates_are_renewed_and_the_history_stays(undisturbed, tmp_path):
     with Lab(tmp_path) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2, 3)])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.await_pause(2)
         federation.renew(tmp_path / "plant"), federation.renew(lab.hub)
         amendment = federation.admit(lab.hub, [tmp_path / "plant"])
         amend(lab, amendment, SITES[:2], 2)
-        wait_for((tmp_path / "paused-3").exists)
+        lab.await_pause(3)
         for name in ("ledger", "server", "plant"):
             lab.kill(name), lab.start(name)
         lab.release(3)
@@ -131,7 +131,7 @@ def test_a_wrong_host_name_is_named_and_can_be_corrected(undisturbed, tmp_path):
 def test_the_terms_cannot_change_once_the_run_has_begun(tmp_path):
     with Lab(tmp_path) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        wait_for((tmp_path / "paused-2").exists)
+        lab.await_pause(2)
         (tmp_path / "plain.toml").write_text('encryption = "none"\n' + (tmp_path / "federation.toml").read_text())
         with pytest.raises(BractError, match="The run has begun, and it changes encryption"):
             federation.init(lab.hub, host="127.0.0.1", config=tmp_path / "plain.toml")

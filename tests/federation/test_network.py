@@ -95,5 +95,6 @@ def test_cut_off_sites_cost_one_deadline_and_come_back(tmp_path):
     audits = [audit(tmp_path / site, compare=[notary], accept=charter.fingerprint) for site in FOUR]
     assert all(each.has_model for each in audits)
     assert "office" in dict(records(notary / "ledger", Snapshot))
+    assert 0 < json.loads((hub / "summary.json").read_text())["seconds"] < 600
     cosigned = audit(notary).log.cosignatures[0]
     assert 3 * 3600 - 60 < cosigned["evening"].time - cosigned["office"].time < 3 * 3600 + 60

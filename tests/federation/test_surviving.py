@@ -19,10 +19,6 @@ STEPS = {
 STEPS["ledger"] = [*STEPS["server"], *STEPS["trade"][:-1]]
 
 
-def paused(lab, round):
-    wait_for((lab.root / f"paused-{round}").exists)
-
-
 @pytest.mark.parametrize("name", STEPS)
 def test_a_party_killed_at_every_step_carries_on_to_the_same_model(undisturbed, tmp_path, name):
     (marks := tmp_path / "marks").mkdir()
@@ -43,9 +39,9 @@ def test_a_party_killed_at_every_step_carries_on_to_the_same_model(undisturbed, 
 def test_a_dead_site_costs_one_deadline_even_if_the_server_restarts_and_then_catches_up(tmp_path):
     with Lab(tmp_path, FOUR, rounds=5, deadline=2) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2, 4, 5)])
-        paused(lab, 2)
-        lab.kill("office"), lab.release(2), paused(lab, 4)
-        lab.kill("server"), lab.start("server"), lab.release(4), paused(lab, 5)
+        lab.await_pause(2)
+        lab.kill("office"), lab.release(2), lab.await_pause(4)
+        lab.kill("server"), lab.start("server"), lab.release(4), lab.await_pause(5)
         assert lab.output("server").count("Going on without office") == 1
         assert "nothing before the deadline of 2 s" in status(lab.hub).sites["office"].note
         lab.start("office")
@@ -58,9 +54,9 @@ def test_a_dead_site_costs_one_deadline_even_if_the_server_restarts_and_then_cat
 
 
 def test_a_site_that_was_away_at_the_end_can_be_given_the_model(tmp_path):
-    with Lab(tmp_path, FOUR, deadline=1) as lab:
+    with Lab(tmp_path, FOUR, deadline=2) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        paused(lab, 2)
+        lab.await_pause(2)
         lab.kill("office"), lab.release(2)
         model = lab.finish(SITES)
         lab.start("office")
@@ -73,7 +69,7 @@ def test_a_site_that_was_away_at_the_end_can_be_given_the_model(tmp_path):
 def test_below_quorum_the_run_waits_past_the_deadline_and_says_why(undisturbed, tmp_path):
     with Lab(tmp_path, deadline=1) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        paused(lab, 2)
+        lab.await_pause(2)
         lab.kill("plant"), lab.release(2)  # two of three are a majority, but too few to hide each other in a sum
         lab.hear("server", "Step train waits for plant (not connected), and cannot go on")
         now = status(tmp_path / "trade")
@@ -118,7 +114,7 @@ def test_another_site_deals_the_key_if_the_first_never_comes(tmp_path):
 def test_a_lost_ledger_is_restored_even_from_an_old_copy_and_loses_nothing(undisturbed, tmp_path, how):
     with Lab(tmp_path) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2), hooks.freeze_after(Weighing, 3, tmp_path / "frozen")])
-        paused(lab, 2)
+        lab.await_pause(2)
         shutil.copytree(tmp_path / "plant", tmp_path / "old")
         lab.release(2)
         wait_for((tmp_path / "frozen").exists)
@@ -151,10 +147,10 @@ def small_disk(tmp_path):
 @pytest.mark.parametrize("name", ["ledger", "server", "plant"])
 def test_a_full_disk_is_named_and_loses_nothing(undisturbed, small_disk, tmp_path, name):
     with Lab(tmp_path) as lab:
-        own = tmp_path / name if name in SITES else lab.hub / name
+        own = lab.folder(name)
         own.symlink_to(shutil.move(own, small_disk))
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
-        paused(lab, 2)
+        lab.await_pause(2)
         with pytest.raises(OSError, match="No space"):
             (small_disk / "filler").write_bytes(bytes(48 * 2**20))
         lab.release(2)

@@ -11,7 +11,7 @@ from bract.ledger.entries import open_entry, sign_entry
 from bract.ledger.log import BrokenLedger, Log
 from bract.ledger.service import Ledger
 from bract.ledger.store import Store, read_all
-from bract.proto.bract_pb2 import AppendRequest, ReadRequest
+from bract.proto.bract_pb2 import AppendRequest, Page, ReadRequest
 from bract.proto.bract_pb2_grpc import LedgerStub
 from bract.proto.errors import BractError, Refused
 from bract.proto.records import Abstention, Founding, Opening, Outcome
@@ -32,8 +32,11 @@ class Hub:
         self.server = Ledger(self.people["ledger"], self.charter, Store(folder, writable=True)).listen(
             self.charter.ledger.address
         )
-        self.client("server").append(Founding(charter=self.charter.text, milliseconds=0))
-        self.client("server").append(OPENING)
+        self.record(Founding(charter=self.charter.text, milliseconds=0))
+        self.record(OPENING)
+
+    def record(self, record):
+        self.client("server").decide(lambda: record)
 
     def client(self, name, copy=None):
         if copy:
@@ -67,7 +70,7 @@ def test_an_entry_is_on_disk_when_acknowledged_and_appending_it_twice_is_harmles
 def test_a_record_out_of_place_is_refused(hub, author, record, message):
     hub.client("a").append(Abstention(round=1, reason="x"))
     with pytest.raises(Refused, match=message):
-        hub.client(author).append(record)
+        hub.client(author).decide(lambda: record)
     assert len(read_all(hub.folder / "ledger").entries) == 3
 
 
@@ -110,7 +113,7 @@ def test_both_ends_must_be_in_the_charter(hub, tmp_path):
 
 
 def test_a_block_is_final_once_a_majority_has_cosigned(hub):
-    hub.client("server").append(OUTCOME)
+    hub.record(OUTCOME)
     finals = []
     for name in ("a", "a", "b"):
         site = hub.client(name)
@@ -127,7 +130,7 @@ def test_a_site_stops_at_a_ledger_that_rewrote_its_history(hub, tmp_path, padded
     hub.serve(tmp_path / "rewritten")
     if padded:
         hub.client("c").append(Abstention(round=1, reason="x"))
-        hub.client("server").append(OUTCOME)
+        hub.record(OUTCOME)
     with pytest.raises(BrokenLedger):
         hub.client("b", tmp_path / "copy").sync()
 
@@ -154,3 +157,13 @@ def test_a_checkpoint_has_one_spelling(size, root, noise, place):
         assert Checkpoint.parse(checkpoint.text[:place] + noise + checkpoint.text[place:]) != checkpoint
     except Refused as refusal:
         assert "not a checkpoint" in str(refusal)
+
+
+def test_a_ledger_that_reorders_entries_cannot_put_the_server_at_fault(hub):
+    for site in "ab":
+        hub.client(site).append(Abstention(round=1, reason="x"))
+    hub.record(OUTCOME)
+    *start, a, b, outcome = read_all(hub.folder / "ledger").entries
+    for shown in ([b, a, outcome], [a, outcome], [a, a]):
+        with pytest.raises(BrokenLedger, match="At fault: ledger"):
+            Log(hub.charter).extend(Page(entries=[*start, *shown]))
