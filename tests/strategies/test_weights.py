@@ -123,3 +123,9 @@ def test_a_minoritys_claims_do_not_set_the_bound(tmp_path):
     charter, _ = make_charter(tmp_path)
     assert rules.next_bound(charter, {"a": 1, "b": 2, "c": 1e9}, 5) == 8
     assert rules.next_bound(charter, {"a": 0, "b": 0, "c": 1}, 5) == 5
+
+
+def test_poq_remembers_sites_by_name_when_the_members_change():
+    state, _ = PoQ().weigh({}, evidence(honest() * np.array([1, 1, 1, 9, 1])[:, None]))
+    members = ["b", "c", "d", "e", "new"]
+    assert trusted(PoQ().weigh(state, evidence(honest(1), members, members=members))[1]) == ["b", "c", "e", "new"]
