@@ -1,44 +1,22 @@
-"""A site's answer to each step.
+"""A site from joining to leaving, and its answer to each step.
 
 The server's message only says which step is due and carries its ciphertext. The site takes everything
-else from its own verified copy of the ledger. Asked twice, it gives the same answer.
+else from its own verified copy of the ledger.
 """
 
 import logging
 import math
-import statistics
 from collections.abc import Callable
-from itertools import compress
 from pathlib import Path
 
-import numpy as np
-
-from ..crypto import gram
-from ..crypto.fixed import NORM, Floats, length, quantise
 from ..crypto.identity import Identity
 from ..ledger.client import LedgerClient
 from ..ledger.log import Log
 from ..ledger.store import Store
 from ..proto import files, steps
-from ..proto.charter import Charter, sha256
+from ..proto.charter import Charter
 from ..proto.errors import BractError, Refused
-from ..proto.records import (
-    Abstention,
-    Answer,
-    Challenge,
-    Finding,
-    Intake,
-    Opening,
-    Outcome,
-    Probe,
-    Ready,
-    Result,
-    Sketch,
-    Snapshot,
-    Update,
-    Vote,
-    Weighing,
-)
+from ..proto.records import Outcome, Ready, Result, Snapshot
 from ..proto.steps import Step
 from ..proto.transcript import Round
 from ..strategies import chartered_strategy
@@ -48,10 +26,8 @@ from .holding import Holding
 from .keys import KeyRing
 from .learner import Learner
 from .memory import Memory
+from .participant import Participant
 
-_LARGEST_CLAIM = 1e100
-_SMALL_ERROR = 0.1
-"""Below this, training's own noise is a large share of the error, and would be vetoed."""
 _logger = logging.getLogger(__name__)
 
 
@@ -69,9 +45,7 @@ class Site:
         self._keys = KeyRing(self.identity, self.membership, self._memory)
         self._held = Holding(learner.first_model, self._transcript, self._memory)
         self._standing = Standing(folder, self.identity, self._ledger)
-        self._errors: dict[str, float | None] = {}
-        self._first_update: Floats | None = None
-        """Joining needs its norm, and the first round the rest."""
+        self._participant = Participant(learner, self._ledger, self._memory, self._keys, self._held)
         self._announced = len(self._transcript.closed)
         self._ended_at_start = self.log.ended
         self.has_left = False
@@ -110,11 +84,11 @@ class Site:
             Step.KEY: lambda _, payloads: self._keys.accept(payloads),
             Step.SHARE: lambda _, payloads: self._held.snapshot(b"".join(payloads)[:256].decode(errors="replace")),
             Step.CATCH_UP: self._catch_up,
-            Step.TRAIN: self._train,
-            Step.SKETCH: self._sketch,
-            Step.ANSWER: self._answer,
-            Step.VOTE: self._vote,
-            Step.PROBE: self._find,
+            Step.TRAIN: self._participant.train,
+            Step.SKETCH: self._participant.sketch,
+            Step.ANSWER: self._participant.answer,
+            Step.VOTE: self._participant.vote,
+            Step.PROBE: self._participant.find,
             Step.COSIGN: lambda *_: self._ledger.cosign(),
             Step.TEST: self._test,
         }
@@ -130,7 +104,7 @@ class Site:
             ready = Ready(
                 model=self._held.digest,
                 parameters=self._learner.parameters,
-                norm=_claim(length(self._update(1))),
+                norm=self._participant.first_norm(),
                 model_bytes=len(self._held.model),
             )
             self._ledger.append(ready)
@@ -147,92 +121,6 @@ class Site:
         if self._name not in (round := self._transcript.rounds[-1]).all(Snapshot):
             self._ledger.append(Snapshot(round=round.number, model=self._held.digest))
         _logger.info("Caught up from another site's snapshot, in round %d.", round.number)
-
-    def _train(self, round: Round, _: list[bytes]) -> list[bytes]:
-        if self._name in round.all(Abstention):
-            return []
-        kept = self._memory["update"].get("record")
-        record: Update | Abstention | None = Update.model_validate_json(kept) if kept else None
-        if not record or record.round != round.number:
-            if self._name not in round[Opening].sites or round.get(Challenge) or round.get(Intake):
-                raise Refused(f"round {round.number} asks no update of this site")
-            self._held.require_current()
-            record = self._make_update(round[Opening])
-        self._ledger.append(record)
-        return [self._memory["update"]["payload"]] if isinstance(record, Update) else []
-
-    def _make_update(self, opening: Opening) -> Update | Abstention:
-        """Train, and put the update on disk, so that the site never gives two for one round."""
-        key, conduct, number = self._keys.key, self._learner.conduct, opening.round
-        update = self._update(number)
-        self._first_update = None
-        if fault := self._fault(update):
-            return Abstention(round=number, reason=fault)
-        norm = length(update)
-        if residue_before := self._memory["update"].get("residue"):
-            update = update + np.frombuffer(residue_before)
-        whole, residue = quantise(update, opening.bound)
-        del update, residue_before  # these can be gigabytes
-        whole = conduct.steps(whole, number)
-        payload = conduct.payload(whole, key.encrypt, number)
-        record = Update(
-            round=number, model=opening.model, payload=sha256(payload), norm=norm, examples=self._learner.examples
-        )
-        kept = {"record": record.model_dump_json().encode(), "payload": payload}
-        self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
-        return record
-
-    def _sketch(self, round: Round, _: list[bytes]) -> list[bytes]:
-        challenge = round[Challenge]
-        if self._name not in (round.get(Intake) or challenge).sites:
-            raise Refused(f"round {round.number} asks no sketch of this site")
-        if self._memory["sketch"].get("round") != str(round.number).encode():
-            payload = self._keys.key.encrypt_sketch(self._own_steps(), bytes.fromhex(challenge.seed))
-            self._memory["sketch"] = {"round": str(round.number).encode(), "payload": payload}
-        payload = self._memory["sketch"]["payload"]
-        self._ledger.append(Sketch(round=round.number, payload=sha256(payload)))
-        return [payload]
-
-    def _answer(self, round: Round, payloads: list[bytes]) -> list[bytes]:
-        sites, parameters = round[Intake].sites, round[Opening].parameters
-        payload = _recorded(payloads, round[Intake].products)
-        if round.get(Weighing):
-            raise Refused(f"round {round.number} is past its inner products")
-        products = gram.disclose(*self._keys.key.open_products(payload, len(sites), parameters), parameters)
-        if products and self._name in sites:
-            own, square = np.eye(len(sites))[sites.index(self._name)], (length(self._own_steps()) / NORM) ** 2
-            if not gram.bears_out(gram.matrix(products, len(sites)), own, square, parameters):
-                products = []
-        self._ledger.append(Answer(round=round.number, products=Answer.digest(products)))
-        return [steps.numbers_payload(products)]
-
-    def _vote(self, round: Round, payloads: list[bytes]) -> None:
-        # The sum's hash is on disk in the ledger's copy, which takes no second weighing for a round.
-        opening, weighing = round[Opening], round[Weighing]
-        payload = _recorded(payloads, weighing.sum)
-        if self._name in round.all(Vote):
-            return
-        self._held.require_current()
-        mean = self._keys.key.open_sum(payload, opening.parameters)
-        mean /= sum(weighing.weights.values()) * NORM
-        model = None
-        if _has_implied_norm(round, mean):
-            mean *= opening.bound
-            model = self._learner.apply(self._held.model, mean[: opening.parameters])
-            self._held.consider(model)
-        del mean
-        before, after = self._error(self._held.model), self._error(model) if model else None
-        tolerance = round.charter.terms.veto_tolerance
-        accept = after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
-        digest = sha256(model) if model else None
-        self._ledger.append(
-            Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
-        )
-
-    def _find(self, round: Round, payloads: list[bytes]) -> None:
-        payload, sites = _recorded(payloads, round[Probe].projections), round[Intake].sites
-        over = self._keys.key.oversized(payload, len(sites), sketched=bool(round[Intake].products))
-        self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
 
     def _test(self, run: Round, _: list[bytes]) -> None:
         if not self._referee.status:
@@ -254,46 +142,3 @@ class Site:
         files.write(self._folder / files.PREVIEW, self._learner.preview(self._held.model).model_dump_json().encode())
         files.write(path, self._held.model)
         self.has_left = True
-
-    def _update(self, number: int) -> Floats:
-        if number == 1 and self._held.digest == self._held.first_digest:
-            if self._first_update is None:
-                self._first_update = self._learner.train(self._learner.first_model, 1, None)
-            return self._first_update
-        last = self._transcript.round(number - 1)
-        sizes = [last.all(Update)[site].examples for site in last[Intake].sites] if last.number else []
-        return self._learner.train(self._held.model, number, statistics.median(sizes) if sizes else None)
-
-    def _own_steps(self) -> Floats:
-        return np.frombuffer(self._memory["update"]["steps"], "<i4").astype(np.float64)
-
-    def _error(self, model: bytes) -> float | None:
-        digest = sha256(model)
-        if digest not in self._errors:
-            self._errors[digest] = _claim(self._learner.error(model))
-        return self._errors[digest]
-
-    def _fault(self, update: Floats) -> str | None:
-        if update.shape != (self._learner.parameters,):
-            return f"its update has shape {update.shape}, not ({self._learner.parameters},)"
-        return None if _claim(length(update)) is not None else "its update holds NaN or infinity"
-
-
-def _claim(value: float) -> float | None:
-    return value if 0 <= value <= _LARGEST_CLAIM else None
-
-
-def _recorded(payloads: list[bytes], digest: str | None) -> bytes:
-    if [*map(sha256, payloads)] != [digest]:
-        raise Refused("the server's ciphertext is not the one on the ledger")
-    return payloads[0]
-
-
-def _has_implied_norm(round: Round, mean: Floats) -> bool:
-    """Whether the weighted mean, with the bound as 1, is as long as the bound and the inner products imply."""
-    weighing, sites = round[Weighing], round[Intake].sites
-    square, parameters = length(mean) ** 2, round[Opening].parameters
-    if not weighing.products:
-        return square <= 1 + gram.tolerance(parameters)
-    shares = np.array([weighing.shares.get(site, 0) for site in sites])
-    return gram.bears_out(gram.matrix(weighing.products, len(sites)), shares, square, parameters)

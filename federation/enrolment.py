@@ -1,13 +1,15 @@
 """A party's request to be put in the charter. It holds public keys only."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator
 
 from ..crypto.certificates import is_authority, lapse
 from ..crypto.identity import Identity, verify
 from ..proto import files
 from ..proto.charter import Party
-from ..proto.config import LEDGER, SERVER, SiteName, site_name
+from ..proto.config import LEDGER, SERVER, site_name
 from ..proto.errors import BractError, Refused
 from ..proto.schema import Frozen, parse_document
 from .folders import PathLike, has_keys, make_keys
@@ -16,9 +18,13 @@ FILE = "request.json"
 _AGAIN = "Get the request.json that `bract enroll` wrote, unchanged."
 
 
+def _party_name(name: str) -> str:
+    return name if name == LEDGER else site_name(name)
+
+
 class Request(Frozen):
     format: Literal[1] = 1
-    name: Literal["ledger"] | SiteName
+    name: Annotated[str, AfterValidator(_party_name)]
     party: Party
     signature: bytes
     """By the party, so that nobody enrolls another's keys."""
@@ -52,8 +58,7 @@ def enroll(folder: PathLike, *, name: str) -> Request:
     """
     folder = Path(folder)
     try:
-        if name != LEDGER:
-            site_name(name)
+        _party_name(name)
     except ValueError as error:
         raise BractError(str(error)) from None
     if has_keys(folder / SERVER):

@@ -11,6 +11,7 @@ import grpc
 
 from ..crypto import tls
 from ..crypto.identity import Identity
+from ..crypto.listener import Listener, callers
 from ..proto.bract_pb2 import AppendReply, AppendRequest, Block, Cosignature, Page, ReadRequest, RestoreRequest
 from ..proto.bract_pb2_grpc import LedgerServicer, add_LedgerServicer_to_server
 from ..proto.charter import Charter
@@ -35,7 +36,7 @@ class Ledger(LedgerServicer):
     def __init__(self, identity: Identity, charter: Charter, store: Store, *, restored: bool = False) -> None:
         self._identity, self._charter, self._store = identity, charter, store
         self.log = self._load()
-        self._caller = tls.callers(LEDGER, lambda: self.log.transcript.membership)
+        self._caller = callers(LEDGER, lambda: self.log.transcript.membership)
         self._lock = threading.Lock()
         self._heard = {LEDGER}
         self._hold_until = time.monotonic()
@@ -46,8 +47,8 @@ class Ledger(LedgerServicer):
         """Set once the disk has failed. Memory is then ahead of it, so the service must restart."""
         self.failed = threading.Event()
 
-    def listen(self, address: str) -> tls.Listener:
-        return tls.Listener(
+    def listen(self, address: str) -> Listener:
+        return Listener(
             self._identity,
             lambda: self.log.transcript.membership,
             address,

@@ -3,7 +3,7 @@
 import logging
 from contextlib import closing
 
-from ..crypto import tls
+from ..crypto.listener import Listener
 from ..proto.bract_pb2_grpc import add_GridServicer_to_server
 from ..proto.config import SERVER
 from ..proto.flower import Context, Grid, ServerApp, enter
@@ -30,7 +30,7 @@ def serve(desk: Desk, *, address: str) -> None:
     context = enter(transcript.charter, SERVER)
     grid = StreamGrid(transcript, context.run_id, desk.attendance.status)
     with closing(desk.ledger):
-        listener = tls.Listener(
+        listener = Listener(
             desk.identity, lambda: transcript.membership, address, lambda to: add_GridServicer_to_server(grid, to)
         )
         _logger.info("The server is ready on %s.", address)

@@ -10,6 +10,7 @@ from ..ledger.client import LedgerClient
 from ..proto import files
 from ..proto.errors import listed
 from ..proto.status import SiteStatus, Status
+from ..strategies import rules
 
 _NAMES = TypeAdapter(frozenset[str])
 
@@ -52,12 +53,18 @@ class Attendance:
             doing = f"The server is at work after step {self.step}."
         else:
             names = listed(site if site in connected else f"{site} (not connected)" for site in awaited)
-            until = (
-                "and cannot go on until more of them answer: it is below its quorum"
-                if self.seconds_left is None
-                else f"for at most {max(self.seconds_left, 0):.0f} s more"
-            )
-            doing = f"Step {self.step} waits for {names}, {until}."
+            healthy = {site for site in charter.members if site in connected and site not in self.refusals}
+            if self.seconds_left is not None:
+                doing = f"Step {self.step} waits for {names}, for at most {max(self.seconds_left, 0):.0f} s more."
+            elif healthy.intersection(awaited) and rules.enough(charter, healthy):
+                doing = f"Step {self.step} waits for {names}. The deadline starts once a quorum has answered."
+            else:
+                anchor = f", {charter.terms.anchor} among them" if charter.terms.anchor else ""
+                doing = (
+                    f"Step {self.step} waits for {names}, and cannot go on. The run is below its quorum: it needs "
+                    f"{charter.quorum} of its {len(charter.members)} members{anchor}, and "
+                    f"{rules.fewest_contributors(charter)} for a sum."
+                )
         return Status(
             round=len(transcript.rounds),
             rounds=charter.terms.rounds,

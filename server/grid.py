@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import grpc
 
 from ..crypto import tls
+from ..crypto.listener import callers
 from ..proto import steps
 from ..proto.bract_pb2 import Frame, StatusReply, StatusRequest
 from ..proto.bract_pb2_grpc import GridServicer
@@ -26,7 +27,7 @@ class StreamGrid(Grid, GridServicer):
     def __init__(self, transcript: Transcript, run_id: int, status: Callable[[set[str]], RunStatus]) -> None:
         self._run = Run.create_empty(run_id)
         self._transcript, self._status = transcript, status
-        self._caller = tls.callers(SERVER, lambda: transcript.membership)
+        self._caller = callers(SERVER, lambda: transcript.membership)
         self._changed = threading.Condition()
         self._waiting: defaultdict[int, dict[str, Message]] = defaultdict(dict)
         self._streams: dict[int, grpc.ServicerContext] = {}

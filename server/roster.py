@@ -152,7 +152,9 @@ class Roster:
                     self._give_up(awaited)
                     return replies
             attendance.awaited, attendance.seconds_left = awaited, deadline - waited if suffice else None
-            if ticks >= _PATIENCE_TICKS:
+            if not suffice and ticks * _TICK > deadline:
+                self._say(awaited, connected)
+            elif ticks >= _PATIENCE_TICKS:
                 self._say([site for site in awaited if site not in connected or site in attendance.refusals], connected)
             # Only time spent listening counts, so a ledger that is away costs no site its place.
             start = time.monotonic()
@@ -224,7 +226,7 @@ class Roster:
         return {site for site in self._transcript.charter.members if node_id(site) in nodes}
 
     def _say(self, troubled: list[str], connected: set[str]) -> None:
-        if troubled and self._said != (news := (troubled, self._attendance.seconds_left is None)):
+        if troubled and self._said != (news := (troubled, connected, self._attendance.seconds_left is None)):
             self._said, status = news, self._attendance.status(connected)
             notes = "".join(f" {site}: {note}." for site in troubled[:8] if (note := status.sites[site].note))
             _logger.log(logging.WARNING if self._transcript.rounds else logging.INFO, "%s%s", status.doing, notes)
