@@ -16,7 +16,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    rich_markup_mode="rich",
 )
 
 
@@ -67,7 +67,10 @@ def audit(
     result = audit(folder, accept=accept, compare=compare or (), ciphertexts=ciphertexts)
     if export:
         result.export(export)
-    lines = [f"Charter: {result.fingerprint}", str(result), *result.findings, ""]
+    lines = [f"Charter: {result.fingerprint}", str(result)]
+    lines += [f"The copy in {other} tells the same history, as far as it goes." for other in compare or ()]
+    lines += [f"{len(result.checkpoints)} checkpoints and their keys are in {export}."] * bool(export)
+    lines += [*result.findings, ""]
     typer.echo(result.checkpoint if checkpoint else "\n".join(lines), nl=False)
 
 

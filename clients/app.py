@@ -36,7 +36,7 @@ def client_app(site: Site) -> ClientApp:
             except Refused as refusal:
                 if refusal.cause not in said and len(said) < 10_000:
                     said.add(refusal.cause)
-                    _logger.info("Refused the server's step %s: %s.", step.name.lower(), refusal)
+                    _logger.info("Declined the server's step %s: %s.", step.name.lower(), refusal)
                 return Message(Error(0, str(refusal)), reply_to=message)
 
         return handle

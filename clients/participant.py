@@ -49,23 +49,36 @@ class Participant:
     def train(self, round: Round, _: list[bytes]) -> list[bytes]:
         if self._name in round.all(Abstention):
             return []
-        kept = self._memory["update"].get("record")
-        record: Update | Abstention | None = Update.model_validate_json(kept) if kept else None
-        if not record or record.round != round.number:
+        if not self._has_update(round):
+            if self._name in round.all(Update):
+                return self._abstain(round, "it has lost the update that it signed")
             if self._name not in round[Opening].sites or round.get(Challenge) or round.get(Intake):
                 raise Refused(f"round {round.number} asks no update of this site")
             self._held.require_current()
-            record = self._make_update(round[Opening])
-        self._ledger.append(record)
-        return [self._memory["update"]["payload"]] if isinstance(record, Update) else []
+            if fault := self._make_update(round[Opening]):
+                return self._abstain(round, fault)
+        self._ledger.append(Update.model_validate_json(self._memory["update"]["record"]))
+        return [self._memory["update"]["payload"]]
 
-    def _make_update(self, opening: Opening) -> Update | Abstention:
-        """Train, and put the update on disk, so that the site never gives two for one round."""
+    def _has_update(self, round: Round) -> bool:
+        """A site that was restored from a backup can have signed one, and not have it."""
+        if not (kept := self._memory["update"].get("record")):
+            return False
+        record = Update.model_validate_json(kept)
+        return record.round == round.number and round.all(Update).get(self._name, record) == record
+
+    def _abstain(self, round: Round, reason: str) -> list[bytes]:
+        if self._name not in round.all(Abstention):
+            self._ledger.append(Abstention(round=round.number, reason=reason))
+        return []
+
+    def _make_update(self, opening: Opening) -> str | None:
+        """Train, and put the update on disk, so that the site never gives two for one round. Or say what is wrong."""
         key, conduct, number = self._keys.key, self._learner.conduct, opening.round
         update = self._update(number)
         self._first_update = None
         if fault := self._fault(update):
-            return Abstention(round=number, reason=fault)
+            return fault
         norm = length(update)
         if residue_before := self._memory["update"].get("residue"):
             update = update + np.frombuffer(residue_before)
@@ -78,13 +91,15 @@ class Participant:
         )
         kept = {"record": record.model_dump_json().encode(), "payload": payload}
         self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
-        return record
+        return None
 
     def sketch(self, round: Round, _: list[bytes]) -> list[bytes]:
         challenge = round[Challenge]
         if self._name not in (round.get(Intake) or challenge).sites:
             raise Refused(f"round {round.number} asks no sketch of this site")
         if self._memory["sketch"].get("round") != str(round.number).encode():
+            if self._name in round.all(Sketch) or not self._has_update(round):
+                return self._abstain(round, "it has lost the update that it signed")
             payload = self._keys.key.encrypt_sketch(self._own_steps(), bytes.fromhex(challenge.seed))
             self._memory["sketch"] = {"round": str(round.number).encode(), "payload": payload}
         payload = self._memory["sketch"]["payload"]
@@ -97,7 +112,7 @@ class Participant:
         if round.get(Weighing):
             raise Refused(f"round {round.number} is past its inner products")
         products = gram.disclose(*self._keys.key.open_products(payload, len(sites), parameters), parameters)
-        if products and self._name in sites:
+        if products and self._name in sites and self._has_update(round):
             own, square = np.eye(len(sites))[sites.index(self._name)], (length(self._own_steps()) / NORM) ** 2
             if not gram.bears_out(gram.matrix(products, len(sites)), own, square, parameters):
                 products = []

@@ -96,7 +96,7 @@ class Site:
         if step not in handlers:
             raise Refused("the run has not ended")
         if records.get(Outcome):
-            raise Refused(f"round {round} is closed")
+            raise Refused(f"round {round} has closed since it was asked")
         return handlers[step](records, list(payloads)) or []
 
     def _join(self, run: Round, _: list[bytes]) -> list[bytes]:
@@ -136,9 +136,10 @@ class Site:
         self._held.follow_ledger()
         if self._held.is_behind and not (path.is_file() and self._held.take(path.read_bytes())):
             raise BractError(
-                f"The run ended while {self._name} was away.",
+                f"The run ended while {self._name} was away{f', and {path} is not its model' * path.exists()}.",
                 f"Copy another site's {files.MODEL} to {path}, and run the command again.",
             )
-        files.write(self._folder / files.PREVIEW, self._learner.preview(self._held.model).model_dump_json().encode())
+        preview = self._learner.preview(self._held.model)
+        files.write(self._folder / files.PREVIEW, preview.model_dump_json().encode(), secret=True)
         files.write(path, self._held.model)
         self.has_left = True

@@ -67,7 +67,8 @@ class Listener:
         credentials = grpc.ssl_server_credentials(
             [tls.certificate_of(self._identity)], "".join(authorities).encode(), True
         )
-        reserve(self._address).close()  # gRPC would not say why it cannot listen
+        # gRPC would not say why it cannot listen.
+        reserve(self._address, option="`bract init --port`").close()
         options = [
             *tls.BOTH_ENDS,
             ("grpc.so_reuseport", 0),  # else a second server would silently share the port
@@ -126,7 +127,7 @@ def callers(service: str, membership: Callable[[], Membership]) -> Callable[[grp
             refuse(
                 tls.NEVER,
                 f"the charters differ: that of {name} is for run {run!a:.66}, and that of the {service} for "
-                f"'{now.charter.run}'. Start both with the hub's latest charter.json.",
+                f"'{now.charter.run}'. Give the hub's latest charter.json to the one that lacks it.",
             )
         if charter is None or charter.revision > now.charter.revision:
             refuse(tls.NOT_YET, f"{name} is not a member until the others have approved the amendment.")

@@ -32,7 +32,8 @@ def run_ledger(folder: PathLike, *, listen: str | None = None, restore: PathLike
     with occupied(own, remedy=f"Give the hub's folder, or one with the hub's {LEDGER} folder in it.") as identity:
         charter = _charter_of(identity, Path(folder))
         restored = restore is not None and _restore(own, Path(restore), charter)
-        serve_ledger(own, charter, address=listen or _interface(charter.ledger.address), restored=restored)
+        address = listen or _interface(charter.ledger.address)
+        serve_ledger(own, lambda: _charter_of(identity, Path(folder)), address=address, restored=restored)
 
 
 def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts: bool = True) -> Summary:

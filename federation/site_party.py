@@ -1,19 +1,24 @@
 """Running a site from its folder, and its operator's say over the charter."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..clients import acceptance
 from ..crypto.identity import Identity
 from ..proto.charter import Charter
 from ..proto.config import SiteConfig
 from ..proto.errors import BractError, Refused
-from ..proto.schema import validate
+from ..proto.schema import suggest
 from ..report.summary import Summary
 from ..strategies import chartered_strategy, rules
+from ..tasks import make_task
 from .folders import PathLike, has_keys, occupied, stored_log
+
+if TYPE_CHECKING:
+    from ..clients.learner import Learner
 
 Confirm = Callable[[str], bool]
 """Shows a charter to the operator, and says whether it is accepted."""
@@ -42,10 +47,12 @@ def run_client(
             raise BractError(f"{identity.name} has accepted no charter yet.", "Give the hub's with --charter.")
         _check_fingerprint(given, accept)
         if not given.has(identity.name, identity.party) or identity.name not in given.members:
-            fault = "has other keys for" if identity.name in given.members else "does not name"
+            fault, how = (
+                ("has other keys for", " with --replace") if identity.name in given.members else ("does not name", "")
+            )
             raise BractError(
                 f"The charter {fault} {identity.name}.",
-                f"Have the hub admit {folder / 'request.json'}, and get its new charter.",
+                f"Have the hub admit {folder / 'request.json'}{how}, and get its new charter.",
             )
         chartered_strategy(given)
         if not (accept or acceptance.has_accepted(folder, given)):
@@ -53,15 +60,10 @@ def run_client(
 
         # Importing torch takes seconds, so it waits until all else is in order.
         from ..clients.app import attend
-        from ..clients.conduct import Conduct
-        from ..clients.learner import Learner
         from ..clients.site import Site
         from ..report.folder import publish
 
-        if "attack" in (settings := settings or {}):
-            raise BractError("Only a simulated site takes an attack.", "Remove that setting.")
-        own = validate(SiteConfig, {"data": Path(data).expanduser(), "device": device, **settings})
-        site = Site(folder, given, Learner(identity.name, given.terms, own, Conduct()))
+        site = Site(folder, given, _learner(identity.name, given, Path(data).expanduser(), device, settings or {}))
         acceptance.accept(folder, given)
         attend(site)
         return publish(folder, out=folder, site=identity.name)
@@ -116,6 +118,23 @@ def describe(charter: Charter, reader: str = "") -> str:
     if len(charter.members) > 1 and rules.fewest_contributors(charter) < 3:
         lines.append("A sum can have fewer than three contributors, so members can work out each other's updates.")
     return "\n".join([*lines, f"Fingerprint: {charter.fingerprint}"])
+
+
+def _learner(name: str, charter: Charter, data: Path, device: str, settings: Mapping[str, Any]) -> "Learner":
+    from ..clients.conduct import Conduct
+    from ..clients.learner import Learner
+
+    allowed = make_task(charter.terms.task).site_options
+    own = {key.removeprefix("task."): value for key, value in settings.items()}
+    for key in own.keys() - allowed:
+        raise BractError(f"A site cannot set {key!r}.", suggest(key, allowed))
+    try:
+        return Learner(name, charter.terms, SiteConfig(data=data, device=device, **own), Conduct())
+    except BractError as error:
+        if not (named := re.findall(r"\btask\.(\w+)", error.remedy)):
+            raise
+        how = f"A site does that with --set {named[0]}=VALUE." if named[0] in allowed else "Those are the hub's to set."
+        raise BractError(error.cause, f"{error.remedy} {how}") from None
 
 
 def _check_fingerprint(charter: Charter, accept: str | None) -> None:

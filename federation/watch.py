@@ -45,7 +45,7 @@ def status(folder: PathLike = ".") -> Status:
     try:
         return Status.model_validate_json(link.stub.Status(StatusRequest(), timeout=5).status)
     except grpc.RpcError as error:
-        here = f"The copy in {folder} has {len(log.transcript.closed)} closed rounds." if log else "No round has begun."
+        here = f"The copy in {folder} has {len(log.transcript.closed)} closed rounds." if log else ""
         raise BractError(link.explain(error), here) from None
     except ValidationError:
         raise BractError("The server's status is malformed.", "Install the same release on both.") from None

@@ -17,7 +17,7 @@ from ..proto.errors import BractError, Refused
 from ..proto.records import Record
 from .blocks import cosign
 from .entries import charter_in, sign_entry
-from .log import BrokenLedger, Log, blame, is_ahead
+from .log import OTHER_RUN, BrokenLedger, Log, blame, is_ahead
 from .store import FILE, Store
 
 Request = TypeVar("Request")
@@ -36,9 +36,7 @@ class LedgerClient:
         self.link: Link[LedgerStub] = Link(identity, log.transcript.membership, LEDGER, LedgerStub)
         page = copy.read()
         if page.entries and (run := charter_in(page.entries[0]).run) != log.charter.run:
-            raise BractError(
-                f"{copy.path.parent} belongs to another run, {run}.", "Give that run's charter, or use a new folder."
-            )
+            raise BractError(f"{copy.path.parent} belongs to another run, {run}.", OTHER_RUN)
         log.extend(page)
 
     def close(self) -> None:

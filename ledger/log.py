@@ -14,6 +14,7 @@ from .blocks import Checkpoint, origin, verify_cosignature
 from .entries import open_entry
 from .merkle import Tree, leaf_hash
 
+OTHER_RUN = "Use that run's charter.json, exactly as it was written. A new run needs new folders."
 KEEPER = f"{LEDGER}, unless this copy has been edited"
 
 

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -18,7 +18,7 @@ from ..proto.charter import Charter
 from ..proto.config import LEDGER
 from ..proto.errors import BractError, Refused, listed
 from .entries import charter_in, open_entry
-from .log import BrokenLedger, Log, is_ahead
+from .log import OTHER_RUN, BrokenLedger, Log, is_ahead
 from .store import Store
 
 _ROLL_CALL = 2
@@ -33,15 +33,17 @@ class Ledger(LedgerServicer):
     is known to be old, that moment becomes a deadline.
     """
 
-    def __init__(self, identity: Identity, charter: Charter, store: Store, *, restored: bool = False) -> None:
-        self._identity, self._charter, self._store = identity, charter, store
+    def __init__(
+        self, identity: Identity, latest: Callable[[], Charter], store: Store, *, restored: bool = False
+    ) -> None:
+        self._identity, self._latest, self._charter, self._store = identity, latest, latest(), store
         self.log = self._load()
         self._caller = callers(LEDGER, lambda: self.log.transcript.membership)
         self._lock = threading.Lock()
         self._heard = {LEDGER}
         self._hold_until = time.monotonic()
         if self.log.tree and not self.log.ended:
-            self._hold_until += charter.terms.deadline if restored else _ROLL_CALL
+            self._hold_until += self._charter.terms.deadline if restored else _ROLL_CALL
         self._written = False
         self.failure: BractError | None = None
         """Set once the disk has failed. Memory is then ahead of it, so the service must restart."""
@@ -54,6 +56,12 @@ class Ledger(LedgerServicer):
             address,
             lambda to: add_LedgerServicer_to_server(self, to),
         )
+
+    def follow(self) -> None:
+        """Until the run is founded, the hub can draw up another charter."""
+        with self._lock, suppress(BractError):
+            if not self.log.tree and (charter := self._latest()).fingerprint != self._charter.fingerprint:
+                self._charter, self.log = charter, Log(charter)
 
     def Append(self, request: AppendRequest, context: grpc.ServicerContext) -> AppendReply:
         with self._serving(context) as caller:
@@ -109,7 +117,7 @@ class Ledger(LedgerServicer):
     def _load(self) -> Log:
         log, page = Log(self._charter), self._store.read()
         if page.entries and (run := charter_in(page.entries[0]).run) != self._charter.run:
-            raise BractError(f"{self._store.path} is of another run, {run}.", "Put that run's charter.json back.")
+            raise BractError(f"{self._store.path} is of another run, {run}.", OTHER_RUN)
         log.extend(page)
         return log
 
@@ -131,6 +139,7 @@ class Ledger(LedgerServicer):
 
     @contextmanager
     def _serving(self, context: grpc.ServicerContext) -> Iterator[str]:
+        self.follow()
         with self._lock:
             caller = self._caller(context)
             try:
@@ -146,14 +155,15 @@ class Ledger(LedgerServicer):
                 context.abort(tls.NOT_YET, "it cannot use its disk.")
 
 
-def serve_ledger(folder: Path, charter: Charter, *, address: str, restored: bool = False) -> None:
+def serve_ledger(folder: Path, latest: Callable[[], Charter], *, address: str, restored: bool = False) -> None:
     """Serve the log in `folder` until the process is ended."""
     with closing(Store(folder, writable=True)) as store:
-        ledger = Ledger(Identity.read(folder), charter, store, restored=restored)
+        ledger = Ledger(Identity.read(folder), latest, store, restored=restored)
         listener = ledger.listen(address)
         _logger.info("The ledger is ready on %s, with %d entries.", address, len(ledger.log.tree))
         try:
-            ledger.failed.wait()
+            while not ledger.failed.wait(0.2):
+                ledger.follow()
         finally:
             listener.close()
     assert ledger.failure

@@ -23,7 +23,7 @@ def check_pair(port: int) -> None:
         raise BractError(f"There is no port {port} with another after it.", "Choose one from 1 to 65534.")
 
 
-def reserve(address: str) -> socket.socket:
+def reserve(address: str, *, option: str = "--port") -> socket.socket:
     """A socket that listens on `host:port`. Port 0 is any free one."""
     host, port = split(address)
     try:
@@ -34,5 +34,5 @@ def reserve(address: str) -> socket.socket:
     except OSError as error:
         raise BractError(
             f"Cannot listen on {address}: {os.strerror(error.errno or 0)}.",
-            "Stop the program that uses the port, or choose another with --port.",
+            f"Stop the program that uses the port, or choose another with {option}.",
         ) from None

@@ -41,7 +41,8 @@ class Attendance:
 
     def why_absent(self, site: str) -> str:
         if site in self._silent:
-            return f"it sent nothing before the deadline of {self._ledger.log.charter.terms.deadline:g} s"
+            deadline = self._ledger.log.charter.terms.deadline
+            return f"it sent nothing before the deadline of {deadline:g} s, and has not been waited for since"
         return self.refusals.get(site, "")
 
     def status(self, connected: Container[str]) -> Status:

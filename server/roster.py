@@ -120,6 +120,7 @@ class Roster:
             except Refused as refusal:
                 raise Refused(f"it could not catch up from {donor}; {refusal}") from None
         self.joined.add(site)
+        self._attendance.refusals.pop(site, None)
         return []
 
     def _converse(

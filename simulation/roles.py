@@ -32,7 +32,8 @@ class Stage:
         if name == LEDGER:
             from ..ledger.service import serve_ledger
 
-            serve_ledger(folder, self._enter(name, folder), address=self._listen_on(name))
+            charter = self._enter(name, folder)
+            serve_ledger(folder, lambda: charter, address=self._listen_on(name))
         elif name == SERVER:
             from ..server.app import serve
             from ..server.desk import Desk

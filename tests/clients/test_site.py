@@ -29,7 +29,7 @@ class Round:
     def __init__(self, folder):
         self.folder, self.config = folder, load_config(small_config(folder))
         self.charter, people = make_charter(folder, SITES, task=self.config.task)
-        ledger = Ledger(people["ledger"], self.charter, Store(folder / "ledger", writable=True))
+        ledger = Ledger(people["ledger"], lambda: self.charter, Store(folder / "ledger", writable=True))
         self.service = ledger.listen(self.charter.ledger.address)
         self.ledger = ledger_client(folder, people["server"], self.charter)
         self.referee = Referee(self.ledger.log.transcript, chartered_strategy(self.charter))

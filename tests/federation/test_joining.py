@@ -16,6 +16,7 @@ from bract.federation.enrolment import Request
 from bract.proto.charter import Charter
 from bract.proto.errors import BractError
 from bract.proto.ports import reserve
+from bract.proto.records import Founding
 from lab import Lab
 from support import BRACT, SITES, free_port, small_config, wait_for
 
@@ -113,8 +114,11 @@ def test_a_charter_that_is_declined_binds_to_nothing(tmp_path):
 
 def test_a_second_process_from_one_folder_or_a_stale_charter_is_refused(tmp_path):
     with Lab(tmp_path) as lab:
+        lab.start("ledger"), lab.hear("ledger", "ready")
         stale, lab.first = lab.first, federation.admit(lab.hub, [lab.enroll("office")])
-        lab.start("ledger"), lab.start("trade", charter=stale)
+        lab.start("server")
+        wait_for(lambda: lab.records(Founding))  # the ledger has followed the new charter
+        lab.start("trade", charter=stale)
         lab.fails("trade", "the charters differ", stale.fingerprint, lab.first.fingerprint)
         with pytest.raises(BractError, match="Another process is running from"):
             federation.run_ledger(lab.hub)
@@ -141,6 +145,11 @@ def configured(root, text):
 def enrolled(folder, name):
     federation.enroll(folder, name=name)
     return folder
+
+
+def joined(root, **settings):
+    charter, data = root / "hub" / "charter.json", root / "trade.csv"
+    federation.run_client(root / "trade", charter=charter, confirm=bool, data=data, settings=settings)
 
 
 def renamed(root):
@@ -177,6 +186,8 @@ MISTAKES = {
     "holds no keys.*bract enroll": lambda r: federation.run_client(r / "hub", data=""),
     "has accepted no charter yet": lambda r: federation.run_client(r / "trade", data=""),
     "is not a charter": lambda r: federation.run_client(r / "trade", charter=r / "trade" / "request.json", data=""),
+    "no column 'zz'.*--set value=VALUE": lambda r: joined(r, value="zz"),
+    "A site cannot set 'attack'. Choose from: day_first": lambda r: joined(r, attack="tamper"),
     "holds no copy of a ledger": lambda r: federation.run_ledger(r / "hub", restore=r / "trade"),
     "The server is not running at 127.0.0.1": lambda r: federation.status(r / "hub"),
 }

@@ -8,7 +8,7 @@ import pytest
 import hooks
 from bract.federation import status
 from bract.ledger.store import read_all
-from bract.proto.records import Dealing, Intake, Keys, Snapshot, Update, Weighing
+from bract.proto.records import Answer, Dealing, Intake, Keys, Outcome, Sketch, Snapshot, Update, Vote, Weighing
 from lab import FOUR, Lab
 from support import SITES, records, wait_for
 
@@ -53,6 +53,21 @@ def test_a_dead_site_costs_one_deadline_even_if_the_server_restarts_and_then_cat
         assert [site for site, _ in lab.records(Snapshot)] == ["office"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "verdict"), [(Update, "unopened"), (Sketch, "unopened"), (Answer, "accepted"), (Vote, "accepted")]
+)
+def test_a_site_rejoins_in_the_middle_of_a_round_with_nothing_but_its_keys(tmp_path, kind, verdict):
+    with Lab(tmp_path) as lab:
+        lab.start_all(plant=[hooks.freeze_after(kind, 2, tmp_path / "frozen")])
+        wait_for((tmp_path / "frozen").exists)
+        lab.kill("plant"), lab.hooks.pop("plant")
+        (tmp_path / "plant").rename(tmp_path / "lost"), (tmp_path / "plant").mkdir()
+        shutil.copy(tmp_path / "lost" / "identity.json", tmp_path / "plant")
+        lab.start("plant")
+        lab.finish()
+        assert [outcome.verdict for _, outcome in lab.records(Outcome)] == ["accepted", verdict, "accepted"]
+
+
 def test_a_site_that_was_away_at_the_end_can_be_given_the_model(tmp_path):
     with Lab(tmp_path, FOUR, deadline=2) as lab:
         lab.start_all(server=[hooks.pause(tmp_path, 2)])
@@ -61,6 +76,8 @@ def test_a_site_that_was_away_at_the_end_can_be_given_the_model(tmp_path):
         model = lab.finish(SITES)
         lab.start("office")
         lab.fails("office", "The run ended while office was away", "Copy another site's model.safetensors")
+        (tmp_path / "office" / "model.safetensors").write_text("another"), lab.start("office")
+        lab.fails("office", "model.safetensors is not its model")
         shutil.copy(tmp_path / "plant" / "model.safetensors", tmp_path / "office")
         lab.start("office")
         assert lab.finish() == model

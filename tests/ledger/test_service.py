@@ -29,7 +29,7 @@ class Hub:
         self.serve(folder / "ledger")
 
     def serve(self, folder):
-        self.server = Ledger(self.people["ledger"], self.charter, Store(folder, writable=True)).listen(
+        self.server = Ledger(self.people["ledger"], lambda: self.charter, Store(folder, writable=True)).listen(
             self.charter.ledger.address
         )
         self.record(Founding(charter=self.charter.text, milliseconds=0))
