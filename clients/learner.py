@@ -4,6 +4,7 @@ A model passes between the steps as the bytes of its safetensors file, which the
 """
 
 import json
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,9 @@ from ..proto.errors import BractError
 from ..proto.preview import Preview
 from ..tasks import make_task
 from .conduct import Conduct
+
+_SMALL_MODEL = 2**18
+"""Below this many parameters more threads gain nothing, and on a busy machine they cost many times over."""
 
 
 class Learner:
@@ -35,6 +39,8 @@ class Learner:
         scales = self._task.scales(self._module)
         self._scales = {key: scales.get(key, 1.0) for key in self._tensors}
         self.parameters = sum(tensor.numel() for tensor in self._tensors.values())
+        if self.parameters < _SMALL_MODEL and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(1)
         self.examples = self._task.size(self._data)
         self.first_model = self._save()
 

@@ -4,6 +4,9 @@ An update is encrypted for adding only, which is half the work of encrypting it 
 inner products come from a sketch: its chunks added into a few buckets with random signs. The site
 encrypts that for multiplying once it learns the signs. The server makes the same sketch from the
 update itself, and a random projection of the difference shows whether the two agree.
+
+A small update is encrypted for multiplying from the start, and is its own sketch. Its inner products
+are exact, and so do not depend on the server's secret.
 """
 
 import io
@@ -19,7 +22,9 @@ from .fixed import CHUNK, NORM, Floats, chunk_count, from_chunks, signs, stream,
 Chunk = TypeVar("Chunk")
 
 BUCKETS = 4
-"""A sketch's size in chunks. A model of no more chunks than this has exact inner products."""
+"""A sketch's size in chunks."""
+EXACT = 2 * BUCKETS
+"""The most chunks that a small update has."""
 PROJECTIONS = 32
 _MISMATCH = 16
 """In steps: 30 times a projection's noise, and a 65,000th of the bound."""
@@ -35,8 +40,8 @@ def add_plain(total: Floats | None, chunk: Floats, positive: bool) -> Floats:
     return signed if total is None else total + signed
 
 
-def _bucket_count(parameters: int) -> int:
-    return min(BUCKETS, chunk_count(parameters))
+def is_small(parameters: int) -> bool:
+    return chunk_count(parameters) <= EXACT
 
 
 def _sketch(
@@ -68,10 +73,10 @@ class SiteKey(ABC):
 
     def encrypt(self, steps: Floats) -> bytes:
         """The payload of an update in whole steps."""
-        return _joined(self._encrypt(chunk, for_products=False) for chunk in to_chunks(steps))
+        return _joined(self._encrypt(chunk, for_products=is_small(len(steps))) for chunk in to_chunks(steps))
 
     def encrypt_sketch(self, steps: Floats, seed: bytes) -> bytes:
-        buckets = _sketch(to_chunks(steps), len(steps), seed, add_plain)
+        buckets = [] if is_small(len(steps)) else _sketch(to_chunks(steps), len(steps), seed, add_plain)
         return _joined(self._encrypt(bucket, for_products=True) for bucket in buckets)
 
     def open_sum(self, payload: bytes, parameters: int) -> Floats:
@@ -83,9 +88,9 @@ class SiteKey(ABC):
 
         The products still have their noise, which can reveal the key: round them before they leave the site.
         """
-        products = len(pairs(count))
-        numbers = self._open_numbers(payload, [products, count * _bucket_count(parameters)])
-        differences = abs(numbers[products:]).reshape(count, -1).max(axis=1)
+        products, checks = len(pairs(count)), 0 if is_small(parameters) else BUCKETS
+        numbers = self._open_numbers(payload, [products, count * checks])
+        differences = abs(numbers[products:]).reshape(count, checks).max(axis=1, initial=0)
         return numbers[:products], [bool(difference < _MISMATCH) for difference in differences]
 
     def oversized(self, payload: bytes, count: int, *, sketched: bool) -> list[bool]:
@@ -119,12 +124,17 @@ class Calculator(ABC, Generic[Chunk]):
 
     def receive(self, parameters: int, update: bytes, sketch: bytes | None = None) -> Received[Chunk]:
         """Parse an update, or raise `Refused`."""
-        chunks = list(self._load(update, chunk_count(parameters), for_products=False))
-        buckets = [] if sketch is None else list(self._load(sketch, _bucket_count(parameters), for_products=True))
+        chunks = list(self._load(update, chunk_count(parameters), for_products=is_small(parameters)))
+        if is_small(parameters):
+            return Received(parameters, [*map(self._for_sum, chunks)], [] if sketch is None else chunks)
+        buckets = [] if sketch is None else list(self._load(sketch, BUCKETS, for_products=True))
         return Received(parameters, chunks, buckets)
 
     def products(self, updates: Sequence[Received[Chunk]], sketch_seed: bytes, check_seed: bytes) -> bytes:
         """What `open_products` reads. Sites must not have known `check_seed` when they gave their sketches."""
+        products = self._multiply([update.sketch for update in updates])
+        if is_small(updates[0].parameters):
+            return products
         differences = [
             self._add(true, self._for_sum(given), False)
             for update in updates
@@ -132,8 +142,7 @@ class Calculator(ABC, Generic[Chunk]):
                 _sketch(update.chunks, update.parameters, sketch_seed, self._add), update.sketch, strict=True
             )
         ]
-        checks = self._project(differences, _directions(check_seed, 1))
-        return self._multiply([update.sketch for update in updates]) + checks
+        return products + self._project(differences, _directions(check_seed, 1))
 
     def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> bytes:
         """The sum under positive integer weights."""

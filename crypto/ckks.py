@@ -27,9 +27,9 @@ def generate_keys() -> tuple[bytes, bytes]:
 def belong_together(key: SiteKey, evaluation_keys: bytes) -> bool:
     """Whether a known inner product comes out right, which takes every one of the evaluation keys."""
     calculator, steps = CkksCalculator(evaluation_keys), np.rint(np.random.default_rng().normal(0, 500, CHUNK))
-    received = calculator.receive(CHUNK, key.encrypt(steps), key.encrypt_sketch(steps, b""))
-    (square,), (true,) = key.open_products(calculator.products([received], b"", b""), 1, CHUNK)
-    return true and bool(abs(square - length(steps) ** 2) < NORM)
+    received = calculator.receive(CHUNK, key.encrypt(steps), b"")
+    (square,), _ = key.open_products(calculator.products([received], b"", b""), 1, CHUNK)
+    return bool(abs(square - length(steps) ** 2) < NORM)
 
 
 class CkksKey(SiteKey):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .cipher import BUCKETS
-from .fixed import NORM, Floats, chunk_count
+from .cipher import is_small
+from .fixed import NORM, Floats
 
 _GRID = 2**20
 """Disclosed products are whole multiples of 1 / _GRID, some ten thousand times their noise."""
@@ -17,7 +17,7 @@ _UNFIT = 2.0
 
 def tolerance(parameters: int) -> float:
     """How far an honest product may be off, as a share of the norms. A sketch's standard error is 0.008."""
-    return 0.1 if chunk_count(parameters) > BUCKETS else 0.001
+    return 0.001 if is_small(parameters) else 0.1
 
 
 def disclose(decrypted: Floats, sketched_truly: list[bool], parameters: int) -> list[int]:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bract.crypto import gram, seal
-from bract.crypto.cipher import BUCKETS
+from bract.crypto.cipher import EXACT
 from bract.crypto.ckks import CkksCalculator, CkksKey, generate_keys
 from bract.crypto.fixed import CHUNK, NORM, TOTAL_WEIGHT, from_chunks, length, quantise
 from bract.crypto.plain import PlainCalculator, PlainKey
@@ -16,6 +16,7 @@ from bract.proto.errors import Refused
 SECRET, EVALUATION = generate_keys()
 CKKS, PLAIN = (CkksKey(SECRET), CkksCalculator(EVALUATION)), (PlainKey(), PlainCalculator())
 both_ways = pytest.mark.parametrize("way", [CKKS, PLAIN], ids=["ckks", "none"])
+LARGE = EXACT * CHUNK + 1
 SHAPES = {
     "noise": lambda rng, n: rng.normal(size=n),
     "constant": lambda rng, n: np.ones(n),
@@ -51,7 +52,7 @@ def products(way, vectors):
 
 
 @both_ways
-@given(updates([1, CHUNK - 1, CHUNK, CHUNK + 1, 20_000]), st.data())
+@given(updates([1, CHUNK - 1, CHUNK, CHUNK + 1, LARGE]), st.data())
 def test_the_opened_sum_is_exactly_the_integer_sum(way, vectors, data):
     weights = [data.draw(st.integers(1, TOTAL_WEIGHT // len(vectors))) for _ in vectors]
     total = way[0].open_sum(way[1].weighted_sum(receive(way, vectors), weights), len(vectors[0]))
@@ -69,14 +70,14 @@ def test_the_worst_update_within_the_bound_does_not_wrap_the_sum():
 
 
 @settings(max_examples=15)
-@given(updates([3, CHUNK + 1, BUCKETS * CHUNK]))
+@given(updates([3, CHUNK + 1, EXACT * CHUNK]))
 def test_a_small_models_inner_products_are_exact_but_for_noise(vectors):
     expected = [a @ b for i, a in enumerate(vectors) for b in vectors[i:]]
     assert products(CKKS, vectors) == pytest.approx(expected, abs=NORM**2 * 2**-28)
 
 
 @settings(max_examples=10)
-@given(updates([BUCKETS * CHUNK + 1, 300_000]))
+@given(updates([LARGE, 300_000]))
 def test_a_sketch_is_close_and_the_same_encrypted_as_plain(vectors):
     plain = products(PLAIN, vectors)
     assert plain == pytest.approx([a @ b for i, a in enumerate(vectors) for b in vectors[i:]], abs=0.04 * NORM**2)
@@ -84,14 +85,14 @@ def test_a_sketch_is_close_and_the_same_encrypted_as_plain(vectors):
 
 
 def test_the_products_ciphertext_holds_the_products_and_nothing_else():
-    vectors = [quantise(np.random.default_rng(seed).normal(size=CHUNK) + 1, 1)[0] for seed in range(3)]
+    vectors = [quantise(np.random.default_rng(seed).normal(size=LARGE) + 1, 1)[0] for seed in range(3)]
     every_coefficient = CKKS[0]._open_numbers(CKKS[1].products(receive(CKKS, vectors), b"seed", b""), [CHUNK] * 2)
     assert np.count_nonzero(abs(every_coefficient) > 16) == 6
 
 
 @both_ways
 @settings(max_examples=10)
-@given(st.integers(0, 99), st.sampled_from([100, 20 * CHUNK]))
+@given(st.integers(0, 99), st.sampled_from([LARGE, 20 * CHUNK]))
 def test_a_sketch_that_is_one_percent_off_its_update_is_found_out(way, seed, size):
     true, error = (quantise(row, 1)[0] for row in np.random.default_rng(seed).normal(size=(2, size)))
     received = receive(way, [true, true, true], [true, np.rint(true + error / 100), -true])
@@ -99,15 +100,15 @@ def test_a_sketch_that_is_one_percent_off_its_update_is_found_out(way, seed, siz
 
 
 def test_one_ciphertext_sent_many_times_breaks_nothing():
-    ones = np.ones(CHUNK)
-    received = [CKKS[1].receive(16 * CHUNK, CKKS[0].encrypt(ones) * 16, CKKS[0].encrypt_sketch(ones, b"") * 4)] * 3
+    update, sketch = (CKKS[0]._encrypt(np.ones(CHUNK), for_products=both) for both in (False, True))
+    received = [CKKS[1].receive(16 * CHUNK, update * 16, sketch * 4)] * 3
     assert opened(CKKS, received)[0] == pytest.approx([4 * CHUNK] * 6, abs=1)
     assert CKKS[0].oversized(CKKS[1].probe(received[:1], b"s"), 1, sketched=True) == [False]
 
 
 @both_ways
 def test_a_probe_names_the_updates_and_sketches_far_over_the_bound(way):
-    base = quantise(np.random.default_rng(0).normal(size=3 * CHUNK), 1)[0]
+    base = quantise(np.random.default_rng(0).normal(size=LARGE), 1)[0]
     received = receive(way, [base * f for f in (1, 4, 0, 2000, 1)], [base * f for f in (1, 1, 0, 2000, 4)])
     assert way[0].oversized(way[1].probe(received, b"seed"), 5, sketched=True) == [False, True, False, True, True]
 
@@ -141,7 +142,7 @@ def test_damaged_bytes_are_refused_or_still_a_ciphertext(place, noise, cut):
 
 def test_a_ciphertext_of_another_scale_level_or_count_is_refused():
     encryptor = api.Encryptor(seal.context(), seal.load(api.SecretKey(), SECRET))
-    plains = [seal.encode(1.0, 2.0**30, seal.level(False)), seal.encode(1.0, seal.SCALE, seal.level(True))]
+    plains = [seal.encode(1.0, 2.0**30, seal.level(True)), seal.encode(1.0, seal.SCALE, seal.level(False))]
     for payload in (*(seal.save(encryptor.encrypt_symmetric(plain)) for plain in plains), GOOD, b""):
         with pytest.raises(Refused):
             CKKS[1].receive(CHUNK, payload)

@@ -1,14 +1,13 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 import hooks
 from bract import federation
 from bract.audit import audit
 from bract.clients.memory import Memory
-from bract.crypto.ckks import CkksKey
+from bract.crypto.ckks import CkksCalculator, CkksKey
 from bract.crypto.fixed import NORM, length
 from bract.crypto.identity import Identity
 from bract.proto.errors import BractError
@@ -73,11 +72,10 @@ def test_a_removed_member_is_turned_away_and_its_key_opens_nothing_new(tmp_path)
 
     def opens(site, round):
         (digest,) = [each.payload for author, each in lab.records(Update) if (author, each.round) == ("plant", round)]
-        with np.errstate(all="ignore"):
-            return (
-                length(key_of(lab, site).open_sum((lab.hub / "server" / "payloads" / digest).read_bytes(), parameters))
-                <= NORM
-            )
+        kept = lab.hub / "server" / "payloads"
+        server = CkksCalculator((kept / lab.records(Keys)[0][1].evaluation).read_bytes())
+        update = server.weighted_sum([server.receive(parameters, (kept / digest).read_bytes())], [1])
+        return length(key_of(lab, site).open_sum(update, parameters)) <= NORM
 
     assert [opens("trade", 1), opens("trade", 2), opens("plant", 2)] == [True, False, True]
 

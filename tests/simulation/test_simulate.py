@@ -44,7 +44,7 @@ def test_the_run_folder_holds_the_documented_files_and_no_others(finished):
 
 def test_a_sketched_model_is_the_same_encrypted_and_plain_with_sign_flipping_weighed_out(tmp_path):
     config = small_config(tmp_path, ["trade", "trade-7", "trade-14", "trade-21", "trade-28"])
-    settings = {"task.hidden": 32, "sites.trade-14.attack": "sign-flip"}
+    settings = {"task.hidden": 40, "sites.trade-14.attack": "sign-flip"}
     runs = [simulate(config, out=tmp_path / way, settings=settings | {"encryption": way}) for way in ("ckks", "none")]
     assert len({site.model_sha256 for run in runs for site in run.summary.sites.values()}) == 1
     assert [name for name, site in runs[0].summary.sites.items() if site.weight < 0.02] == ["trade-14"]
@@ -57,7 +57,6 @@ def test_faulty_updates_are_left_out_of_their_round_on_record(tmp_path):
         "trade-3": ("TooManyChunks", "more than 1 parts"),
         "trade-4": ("Garbage", "SEAL cannot load"),
         "trade-5": ("Oversized", "over the bound"),
-        "trade-8": ("TwoFaced", "not the one it sketched"),
     }
     sites = ["trade", "trade-6", "trade-7", *faults]
     result = run(tmp_path, sites, {site: fault for site, (fault, _) in faults.items()}, **{"task.hidden": 4})
@@ -66,6 +65,14 @@ def test_faulty_updates_are_left_out_of_their_round_on_record(tmp_path):
         assert [round.weights[site] > 0 for round in result.rounds] == [True, False, True]
         assert reason in result.rounds[1].notes[site]
     assert len(records(result.folder, Intake)[1][1].left_out) == 4
+
+
+def test_an_update_that_is_not_the_one_sketched_is_left_out(tmp_path):
+    result = run(
+        tmp_path, ["trade", "trade-1", "trade-2", "trade-3"], {"trade-3": "TwoFaced"}, rounds=2, **{"task.hidden": 40}
+    )
+    assert [round.weights["trade-3"] > 0 for round in result.rounds] == [True, False]
+    assert "not the one it sketched" in result.rounds[1].notes["trade-3"]
 
 
 def test_a_silent_site_costs_one_deadline_and_then_catches_up(tmp_path):
