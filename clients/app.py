@@ -15,7 +15,7 @@ from ..proto import steps
 from ..proto.bract_pb2_grpc import GridStub
 from ..proto.config import SERVER
 from ..proto.errors import BractError, Refused
-from ..proto.flower import ClientApp, Context, Error, Message, enter
+from ..proto.flower import ClientApp, Context, Error, Message, RecordDict, enter
 from ..proto.frames import from_frames, to_frames
 from ..proto.steps import Step
 from .site import Site
@@ -31,8 +31,9 @@ def client_app(site: Site) -> ClientApp:
     def handler(step: Step) -> Callable[[Message, Context], Message]:
         def handle(message: Message, context: Context) -> Message:
             round, payloads = steps.round_of(message.content), steps.payloads_of(message.content)
+            message.content = RecordDict()  # so that the site can let go of a sum once it has decrypted it
             try:
-                return Message(steps.wrap(round, site.respond(step, round, *payloads)), reply_to=message)
+                return Message(steps.wrap(round, site.respond(step, round, payloads)), reply_to=message)
             except Refused as refusal:
                 if refusal.cause not in said and len(said) < 10_000:
                     said.add(refusal.cause)

@@ -108,10 +108,10 @@ class Participant:
 
     def answer(self, round: Round, payloads: list[bytes]) -> list[bytes]:
         sites, parameters = round[Intake].sites, round[Opening].parameters
-        payload = _recorded(payloads, round[Intake].products)
+        _require_hash(payloads, round[Intake].products)
         if round.get(Weighing):
             raise Refused(f"round {round.number} is past its inner products")
-        products = gram.disclose(*self._keys.key.open_products(payload, len(sites), parameters), parameters)
+        products = gram.disclose(*self._keys.key.open_products(payloads[0], len(sites), parameters), parameters)
         if products and self._name in sites and self._has_update(round):
             own, square = np.eye(len(sites))[sites.index(self._name)], (length(self._own_steps()) / NORM) ** 2
             if not gram.bears_out(gram.matrix(products, len(sites)), own, square, parameters):
@@ -122,11 +122,11 @@ class Participant:
     def vote(self, round: Round, payloads: list[bytes]) -> None:
         # The sum's hash is on disk in the ledger's copy, which takes no second weighing for a round.
         opening, weighing = round[Opening], round[Weighing]
-        payload = _recorded(payloads, weighing.sum)
+        _require_hash(payloads, weighing.sum)
         if self._name in round.all(Vote):
             return
         self._held.require_current()
-        mean = self._keys.key.open_sum(payload, opening.parameters)
+        mean = self._keys.key.open_sum(payloads.pop(), opening.parameters)
         mean /= sum(weighing.weights.values()) * NORM
         model = None
         if _has_implied_norm(round, mean):
@@ -143,8 +143,9 @@ class Participant:
         )
 
     def find(self, round: Round, payloads: list[bytes]) -> None:
-        payload, sites = _recorded(payloads, round[Probe].projections), round[Intake].sites
-        over = self._keys.key.oversized(payload, len(sites), sketched=bool(round[Intake].products))
+        _require_hash(payloads, round[Probe].projections)
+        sites = round[Intake].sites
+        over = self._keys.key.oversized(payloads[0], len(sites), sketched=bool(round[Intake].products))
         self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
 
     def _update(self, number: int) -> Floats:
@@ -175,10 +176,9 @@ def _claim(value: float) -> float | None:
     return value if 0 <= value <= _LARGEST_CLAIM else None
 
 
-def _recorded(payloads: list[bytes], digest: str | None) -> bytes:
+def _require_hash(payloads: list[bytes], digest: str | None) -> None:
     if [*map(sha256, payloads)] != [digest]:
         raise Refused("the server's ciphertext is not the one on the ledger")
-    return payloads[0]
 
 
 def _has_implied_norm(round: Round, mean: Floats) -> bool:

@@ -72,7 +72,7 @@ class Site:
             return self._leave()
         return self._standing.consider_proposal()
 
-    def respond(self, step: Step, round: int, *payloads: bytes) -> list[bytes]:
+    def respond(self, step: Step, round: int, payloads: list[bytes]) -> list[bytes]:
         """The reply's payloads. Raises `Refused` if the ledger does not bear the request out."""
         self.look()
         if self.has_left:
@@ -97,7 +97,7 @@ class Site:
             raise Refused("the run has not ended")
         if records.get(Outcome):
             raise Refused(f"round {round} has closed since it was asked")
-        return handlers[step](records, list(payloads)) or []
+        return handlers[step](records, payloads) or []
 
     def _join(self, run: Round, _: list[bytes]) -> list[bytes]:
         if not self._transcript.rounds and self._name not in self._transcript.run.all(Ready):

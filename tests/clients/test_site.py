@@ -35,18 +35,18 @@ class Round:
         self.referee = Referee(self.ledger.log.transcript, chartered_strategy(self.charter))
         self.ledger.append(Founding(charter=self.charter.text, milliseconds=0))
         self.sites = [self.site(name) for name in SITES]
-        *sealed, evaluation = self.sites[0].respond(Step.DEAL, 0)
+        *sealed, evaluation = self.sites[0].respond(Step.DEAL, 0, [])
         for site, key in zip(self.sites, sealed, strict=True):
-            site.respond(Step.JOIN, 0)
-            site.respond(Step.KEY, 0, key, evaluation)
+            site.respond(Step.JOIN, 0, [])
+            site.respond(Step.KEY, 0, [key, evaluation])
         self.ledger.sync()
         self.ledger.decide(self.referee.opening)
         self.calculator, self.records = CkksCalculator(evaluation), self.ledger.log.transcript.rounds[0]
-        self.payloads = [site.respond(Step.TRAIN, 1)[0] for site in self.sites]
+        self.payloads = [site.respond(Step.TRAIN, 1, [])[0] for site in self.sites]
         self.ledger.sync()
         self.ledger.decide(lambda: self.referee.challenge(self.records, SEED.hex()))
         self.size = self.records[Opening].parameters
-        self.sketches = [site.respond(Step.SKETCH, 1)[0] for site in self.sites]
+        self.sketches = [site.respond(Step.SKETCH, 1, [])[0] for site in self.sites]
         self.updates = [
             self.calculator.receive(self.size, *two) for two in zip(self.payloads, self.sketches, strict=True)
         ]
@@ -62,7 +62,7 @@ class Round:
         self.ledger.decide(
             lambda: Intake(round=1, sites=SITES, left_out={}, check_seed=SEED.hex(), products=sha256(products))
         )
-        return [steps.numbers_in(site.respond(Step.ANSWER, 1, products)) for site in self.sites]
+        return [steps.numbers_in(site.respond(Step.ANSWER, 1, [products])) for site in self.sites]
 
     def weigh(self, summed=None, **changes):
         products = self.take_in(self.updates)[0]
@@ -81,21 +81,21 @@ def round(tmp_path):
 
 
 def test_asked_again_even_in_a_new_process_a_site_resends_the_same_bytes(round):
-    assert round.site("trade").respond(Step.TRAIN, 1) == round.payloads[:1]
-    assert round.site("trade").respond(Step.SKETCH, 1) == round.sketches[:1]
+    assert round.site("trade").respond(Step.TRAIN, 1, []) == round.payloads[:1]
+    assert round.site("trade").respond(Step.SKETCH, 1, []) == round.sketches[:1]
 
 
 def test_a_site_decrypts_only_the_sum_that_is_on_the_ledger(round):
     total = round.weigh()
     with pytest.raises(Refused, match="not the one on the ledger"):
-        round.sites[0].respond(Step.VOTE, 1, round.calculator.weighted_sum(round.updates[1:2], [1]))
-    round.sites[0].respond(Step.VOTE, 1, total)
+        round.sites[0].respond(Step.VOTE, 1, [round.calculator.weighted_sum(round.updates[1:2], [1])])
+    round.sites[0].respond(Step.VOTE, 1, [total])
     round.ledger.sync()
     assert round.records.all(Vote)["trade"].accept
 
 
 def test_a_sum_under_other_weights_fails_the_norm_check(round):
-    round.sites[0].respond(Step.VOTE, 1, round.weigh(summed=[1, 1, 1022]))
+    round.sites[0].respond(Step.VOTE, 1, [round.weigh(summed=[1, 1, 1022])])
     round.ledger.sync()
     vote = round.records.all(Vote)["trade"]
     assert (vote.accept, vote.model) == (False, None)
@@ -104,7 +104,7 @@ def test_a_sum_under_other_weights_fails_the_norm_check(round):
 def test_a_site_stops_at_weights_that_are_not_the_strategys(round):
     total = round.weigh(weights={"plant": 1024})
     with pytest.raises(BrokenLedger, match="the server records weights"):
-        round.sites[0].respond(Step.VOTE, 1, total)
+        round.sites[0].respond(Step.VOTE, 1, [total])
 
 
 def test_a_site_discloses_no_products_that_misstate_its_own_norm(round):
