@@ -130,6 +130,8 @@ def callers(service: str, membership: Callable[[], Membership]) -> Callable[[grp
                 f"'{now.charter.run}'. Give the hub's latest charter.json to the one that lacks it.",
             )
         if charter is None or charter.revision > now.charter.revision:
+            if now.final:
+                refuse(tls.NEVER, f"the run ended before the members had approved {name}.")
             refuse(tls.NOT_YET, f"{name} is not a member until the others have approved the amendment.")
         if charter.revision < now.charter.revision:
             refuse(

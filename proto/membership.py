@@ -17,6 +17,8 @@ class Membership:
         self.consents: set[str] = set()
         self.dealing = Dealing(number=0, dealer=given.dealer)
         self.keys: Keys | None = None
+        self.final = False
+        """Whether the run has ended, so that nothing here can change."""
 
     @property
     def charter(self) -> Charter:

@@ -95,3 +95,4 @@ class Transcript:
         elif record.by_server and self.round(record.round).get(Outcome):
             raise Refused(f"round {record.round} is closed")
         self.round(record.round).all(type(record))[author] = record
+        self.membership.final = isinstance(record, End)

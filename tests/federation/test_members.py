@@ -138,3 +138,12 @@ def test_the_terms_cannot_change_once_the_run_has_begun(tmp_path):
         lab.hear("server", "The charter's file is not proposed")
         lab.release(2)
         assert lab.finish()
+
+
+def test_a_site_that_nobody_approves_is_told_when_the_run_has_ended(tmp_path):
+    with Lab(tmp_path) as lab:
+        lab.start_all(server=[hooks.pause(tmp_path, 2)])
+        lab.await_pause(2)
+        lab.start("office", charter=federation.admit(lab.hub, [lab.enroll("office")]))
+        lab.hear("server", "adds office"), lab.release(2), lab.finish()
+        lab.fails("office", "the run ended before the members had approved office")
