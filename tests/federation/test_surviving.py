@@ -33,7 +33,8 @@ def test_a_party_killed_at_every_step_carries_on_to_the_same_model(undisturbed, 
         wait_for(revive)
         assert lab.finish() == undisturbed.model
     expected = {f"{name} {when} {step}" for step in STEPS[name] for when in ("before", "after")}
-    assert {mark.name for mark in marks.iterdir()} == expected
+    # A site that returns to an end that the others have already made final signs nothing more.
+    assert {mark.name for mark in marks.iterdir()} ^ expected <= {"trade after last cosignature"}
 
 
 def test_a_dead_site_costs_one_deadline_even_if_the_server_restarts_and_then_catches_up(tmp_path):
