@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from ..crypto import rounds
 from ..crypto.cipher import Calculator, Received
 from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
 from ..proto.charter import sha256
 from ..proto.errors import BractError, Refused
-from ..proto.records import Challenge, Entry, Intake, Opening, Outcome, Probe, Sketch, Update, Weighing
+from ..proto.records import Entry, Intake, Opening, Outcome, Probe, Sketch, Update, Weighing
 from ..proto.transcript import Round, Transcript
 
 
@@ -23,7 +24,7 @@ class Recomputation:
         self._transcript, self._folder, self._required = transcript, folder, required
         self._calculator: Calculator[Any] = PlainCalculator()
         self._evaluation: str | None = None
-        self._updates: dict[str, Received[Any]] | None = None
+        self._updates: rounds.Updates | None = None
         self.rounds = 0
         """How many have been redone."""
 
@@ -34,21 +35,17 @@ class Recomputation:
             case Intake() as intake:
                 self._updates = updates = self._load(round)
                 if updates is not None and intake.products:
-                    seeds = bytes.fromhex(round[Challenge].seed), bytes.fromhex(intake.check_seed or "")
-                    _expect(intake.products, self._calculator.products([*updates.values()], *seeds), "inner products")
+                    redone = rounds.products(self._calculator, updates, round, intake.check_seed)
+                    _expect(intake.products, redone, "inner products")
             case Weighing() as weighing if updates and weighing.sum:
-                summed = [updates[site] for site in weighing.weights]
-                _expect(
-                    weighing.sum, self._calculator.weighted_sum(summed, [*weighing.weights.values()]), "weighted sum"
-                )
+                _expect(weighing.sum, rounds.weighted_sum(self._calculator, updates, weighing), "weighted sum")
             case Probe() as probe if updates:
-                projections = self._calculator.probe([*updates.values()], bytes.fromhex(probe.seed))
-                _expect(probe.projections, projections, "projections")
+                _expect(probe.projections, rounds.projections(self._calculator, updates, probe.seed), "projections")
             case Outcome():
                 self.rounds += updates is not None
                 self._updates = None
 
-    def _load(self, round: Round) -> dict[str, Received[Any]] | None:
+    def _load(self, round: Round) -> rounds.Updates | None:
         def load(site: str) -> Received[Any]:
             payloads = [self._read(round.all(Update)[site].payload, f"the update of {site} in round {round.number}")]
             if round[Intake].products:

@@ -10,20 +10,19 @@ from ..ledger.blocks import Checkpoint, signed_note, verifier_keys
 from ..ledger.entries import charter_in
 from ..ledger.log import KEEPER, BrokenLedger, Log, blame, is_ahead
 from ..ledger.merkle import HASH_BYTES, Tree, leaf_hash
-from ..ledger.store import FILE, read_all
+from ..ledger.store import FILE, folder_of, read_all
 from ..proto import files
 from ..proto.bract_pb2 import Page
 from ..proto.charter import sha256
 from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError, Refused
+from ..proto.files import PathLike
 from ..proto.records import End, Entry
 from ..strategies import chartered_strategy
 from ..strategies.referee import Referee
 from . import copies
 from .ciphertexts import Recomputation
 from .findings import notes
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -95,13 +94,13 @@ def audit(
     Anyone can make up a sound ledger under a charter of their own; `accept` names the charter that you expect.
     `compare` are other copies, which must tell the same history. `ciphertexts` is the server's `payloads` folder.
     """
-    folder = Path(folder).parent if Path(folder).name == FILE else Path(folder)
+    folder = folder_of(folder)
     kept = Path(ciphertexts) if ciphertexts else folder / SERVER / files.PAYLOADS
     replay = _Replay(
         folder, accept, kept if ciphertexts or os.access(kept, os.R_OK) else None, required=bool(ciphertexts)
     )
     log, page = replay.log, replay.page
-    others = [_Replay(Path(other)) for other in compare]
+    others = [_Replay(folder_of(other)) for other in compare]
     for one, other in combinations([replay, *others], 2):
         copies.compare((one.folder, other.folder), (one.log, other.log), (one.entries, other.entries))
 
@@ -139,7 +138,7 @@ class _Replay:
     def __init__(
         self, folder: Path, accept: str | None = None, ciphertexts: Path | None = None, *, required: bool = False
     ) -> None:
-        self.folder = folder = folder.parent if folder.name == FILE else folder
+        self.folder = folder
         places = (folder, folder / LEDGER, folder / SERVER)
         self.page = page = read_all(next((each for each in places if os.access(each / FILE, os.R_OK)), folder))
         _compare_leaves(page)

@@ -77,9 +77,8 @@ def audit(
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop in good order, as on Ctrl-C
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Bract says what went wrong, and a port scan is not news
-    os.environ.setdefault(
-        "GOMP_SPINCOUNT", "1000"
-    )  # torch's idle threads spin so long that they starve a shared machine
+    # Left alone, torch's idle threads spin so long that they starve a shared machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     try:
         app()
     except BractError as error:

@@ -128,13 +128,13 @@ class Participant:
         self._held.require_current()
         mean = self._keys.key.open_sum(payloads.pop(), opening.parameters)
         mean /= sum(weighing.weights.values()) * NORM
-        model = None
+        held, model = self._held.model, None
         if _has_implied_norm(round, mean):
             mean *= opening.bound
-            model = self._learner.apply(self._held.model, mean[: opening.parameters])
+            model = self._learner.apply(held, mean[: opening.parameters])
             self._held.consider(model)
         del mean
-        before, after = self._error(self._held.model), self._error(model) if model else None
+        before, after = self._error(held), self._error(model) if model else None
         tolerance = round.charter.terms.veto_tolerance
         accept = after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
         digest = sha256(model) if model else None

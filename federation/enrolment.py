@@ -11,8 +11,9 @@ from ..proto import files
 from ..proto.charter import Party
 from ..proto.config import LEDGER, SERVER, site_name
 from ..proto.errors import BractError, Refused
+from ..proto.files import PathLike
 from ..proto.schema import Frozen, parse_document
-from .folders import PathLike, has_keys, make_keys
+from .folders import has_keys, make_keys
 
 FILE = "request.json"
 _AGAIN = "Get the request.json that `bract enroll` wrote, unchanged."

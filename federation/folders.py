@@ -15,11 +15,14 @@ from ..ledger.log import Log
 from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError
 
-PathLike = str | os.PathLike[str]
-
 
 def has_keys(folder: Path) -> bool:
     return os.path.isfile(folder / identities.FILE)  # noqa: PTH113, since it raises nothing in another's folder
+
+
+def require_keys(folder: Path, remedy: str) -> None:
+    if not has_keys(folder):
+        raise BractError(f"{folder} holds no keys that you can read.", remedy)
 
 
 def make_keys(folder: Path, name: str) -> Identity:
@@ -45,8 +48,7 @@ def parties_in(folder: Path) -> list[Path]:
 @contextmanager
 def occupied(folder: Path, *, remedy: str) -> Iterator[Identity]:
     """Be the one process that runs from `folder`. The lock goes when the process does, however it ends."""
-    if not has_keys(folder):
-        raise BractError(f"{folder} holds no keys that you can read.", remedy)
+    require_keys(folder, remedy)
     with ExitStack() as held:
         try:
             held.enter_context(FileLock(folder / "lock", timeout=3, mode=0o600))

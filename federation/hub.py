@@ -16,13 +16,14 @@ from ..proto import files, ports
 from ..proto.charter import Charter, Party, Service
 from ..proto.config import LEDGER, SERVER, Terms, load_terms
 from ..proto.errors import BractError, Refused
+from ..proto.files import PathLike
 from ..proto.records import End
 from ..proto.schema import Frozen, parse_document, suggest
 from ..server.secret import ensure_secret
 from ..strategies import make_strategy
 from ..tasks import check_task
 from .enrolment import Request
-from .folders import PathLike, has_keys, make_keys, parties_in, stored_log
+from .folders import has_keys, make_keys, parties_in, stored_log
 
 FILE = "hub.json"
 DEFAULT_PORT = 9092

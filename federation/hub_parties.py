@@ -15,8 +15,9 @@ from ..proto import files, ports
 from ..proto.charter import Charter
 from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError, Refused
+from ..proto.files import PathLike
 from ..report.summary import Summary
-from .folders import PathLike, occupied, stored_log
+from .folders import occupied, stored_log
 
 _logger = logging.getLogger(__name__)
 
@@ -31,9 +32,10 @@ def run_ledger(folder: PathLike, *, listen: str | None = None, restore: PathLike
     own = Path(folder) / LEDGER
     with occupied(own, remedy=f"Give the hub's folder, or one with the hub's {LEDGER} folder in it.") as identity:
         charter = _charter_of(identity, Path(folder))
-        restored = restore is not None and _restore(own, Path(restore), charter)
+        if restore is not None:
+            _restore(own, stores.folder_of(restore), charter)
         address = listen or _interface(charter.ledger.address)
-        serve_ledger(own, lambda: _charter_of(identity, Path(folder)), address=address, restored=restored)
+        serve_ledger(own, lambda: _charter_of(identity, Path(folder)), address=address, restored=restore is not None)
 
 
 def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts: bool = True) -> Summary:
@@ -78,9 +80,8 @@ def _interface(address: str) -> str:
     return ports.join("::" if socket.has_dualstack_ipv6() else "0.0.0.0", port)
 
 
-def _restore(own: Path, source: Path, charter: Charter) -> bool:
+def _restore(own: Path, source: Path, charter: Charter) -> None:
     """Put a verified copy in the place of the ledger's file, which is set aside. A longer sound file stays."""
-    source = source.parent if source.name == stores.FILE else source
     if not (copy := stored_log(source)) or not (source / stores.FILE).exists():
         raise BractError(f"{source} holds no copy of a ledger.", f"Give a site's folder, or its {stores.FILE}.")
     if copy.charter.run != charter.run:
@@ -88,7 +89,7 @@ def _restore(own: Path, source: Path, charter: Charter) -> bool:
     with suppress(BractError):
         if (kept := stored_log(own)) and kept.tree.leaves[: len(copy.tree)] == copy.tree.leaves:
             _logger.info("The ledger already has every entry of that copy.")
-            return True
+            return
     with closing(Store(source, writable=False)) as store:
         image = store.export()
     if old := sorted(own.glob(f"{stores.FILE}*"), reverse=True):
@@ -100,4 +101,3 @@ def _restore(own: Path, source: Path, charter: Charter) -> bool:
         _logger.info("The ledger's old file is now in %s.", aside)
     files.write(own / stores.FILE, image)
     _logger.info("Restored %d entries from %s.", len(copy.tree), source)
-    return True

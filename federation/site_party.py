@@ -11,11 +11,12 @@ from ..crypto.identity import Identity
 from ..proto.charter import Charter
 from ..proto.config import SiteConfig
 from ..proto.errors import BractError, Refused
+from ..proto.files import PathLike
 from ..proto.schema import suggest
 from ..report.summary import Summary
 from ..strategies import chartered_strategy, rules
 from ..tasks import make_task
-from .folders import PathLike, has_keys, occupied, stored_log
+from .folders import occupied, require_keys, stored_log
 
 if TYPE_CHECKING:
     from ..clients.learner import Learner
@@ -77,8 +78,7 @@ def approve(
     The client signs its consent into the ledger, at once if it is running.
     """
     folder = Path(folder)
-    if not has_keys(folder):
-        raise BractError(f"{folder} holds no keys that you can read.", _ENROLL)
+    require_keys(folder, _ENROLL)
     log, earlier = stored_log(folder), acceptance.last_accepted(folder)
     if log:
         earlier = log.charter

@@ -14,10 +14,11 @@ from ..proto.bract_pb2_grpc import GridStub
 from ..proto.charter import Charter
 from ..proto.config import SERVER
 from ..proto.errors import BractError
+from ..proto.files import PathLike
 from ..proto.membership import Membership
 from ..proto.records import End
 from ..proto.status import SiteStatus, Status
-from .folders import PathLike, parties_in, stored_log
+from .folders import parties_in, stored_log
 
 
 def status(folder: PathLike = ".") -> Status:

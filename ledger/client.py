@@ -13,11 +13,11 @@ from ..proto import files
 from ..proto.bract_pb2 import AppendRequest, Page, ReadRequest, RestoreRequest
 from ..proto.bract_pb2_grpc import LedgerStub
 from ..proto.config import LEDGER
-from ..proto.errors import BractError, Refused
+from ..proto.errors import Refused
 from ..proto.records import Record
 from .blocks import cosign
-from .entries import charter_in, sign_entry
-from .log import OTHER_RUN, BrokenLedger, Log, blame, is_ahead
+from .entries import sign_entry
+from .log import BrokenLedger, Log, blame, is_ahead
 from .store import FILE, Store
 
 Request = TypeVar("Request")
@@ -34,10 +34,7 @@ class LedgerClient:
     def __init__(self, identity: Identity, log: Log, copy: Store) -> None:
         self.log, self._identity, self._copy = log, identity, copy
         self.link: Link[LedgerStub] = Link(identity, log.transcript.membership, LEDGER, LedgerStub)
-        page = copy.read()
-        if page.entries and (run := charter_in(page.entries[0]).run) != log.charter.run:
-            raise BractError(f"{copy.path.parent} belongs to another run, {run}.", OTHER_RUN)
-        log.extend(page)
+        log.resume(copy.read(), f"{copy.path.parent} belongs to")
 
     def close(self) -> None:
         self._copy.close()

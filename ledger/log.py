@@ -11,10 +11,9 @@ from ..proto.errors import BractError, Refused
 from ..proto.records import End, Entry, Outcome
 from ..proto.transcript import Transcript
 from .blocks import Checkpoint, origin, verify_cosignature
-from .entries import open_entry
+from .entries import charter_in, open_entry
 from .merkle import Tree, leaf_hash
 
-OTHER_RUN = "Use that run's charter.json, exactly as it was written. A new run needs new folders."
 KEEPER = f"{LEDGER}, unless this copy has been edited"
 
 
@@ -101,6 +100,15 @@ class Log:
         for cosignature in page.cosignatures:
             with blame(f"the cosignature of {cosignature.site!r:.70} on block {cosignature.block}", KEEPER):
                 self.add_cosignature(cosignature)
+
+    def resume(self, stored: Page, source: str) -> None:
+        """Take in all that a party has on disk. `source` begins the error if that is another run's."""
+        if stored.entries and (run := charter_in(stored.entries[0]).run) != self.charter.run:
+            raise BractError(
+                f"{source} another run, {run}.",
+                "Use that run's charter.json, exactly as it was written. A new run needs new folders.",
+            )
+        self.extend(stored)
 
     def add_entry(self, stored: bytes, entry: Entry) -> None:
         self.transcript.add(entry)

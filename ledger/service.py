@@ -17,8 +17,8 @@ from ..proto.bract_pb2_grpc import LedgerServicer, add_LedgerServicer_to_server
 from ..proto.charter import Charter
 from ..proto.config import LEDGER
 from ..proto.errors import BractError, Refused, listed
-from .entries import charter_in, open_entry
-from .log import OTHER_RUN, BrokenLedger, Log, is_ahead
+from .entries import open_entry
+from .log import BrokenLedger, Log, is_ahead
 from .store import Store
 
 _ROLL_CALL = 2
@@ -115,10 +115,8 @@ class Ledger(LedgerServicer):
             return AppendReply()
 
     def _load(self) -> Log:
-        log, page = Log(self._charter), self._store.read()
-        if page.entries and (run := charter_in(page.entries[0]).run) != self._charter.run:
-            raise BractError(f"{self._store.path} is of another run, {run}.", OTHER_RUN)
-        log.extend(page)
+        log = Log(self._charter)
+        log.resume(self._store.read(), f"{self._store.path} is of")
         return log
 
     def _hold(self, context: grpc.ServicerContext) -> None:

@@ -26,6 +26,11 @@ _PAGE_BYTES = 2**20
 _REPLACE = "If it is the ledger's own, run `bract ledger --restore`. A site or the server can delete its copy."
 
 
+def folder_of(path: files.PathLike) -> Path:
+    """People name a copy by its folder or by its file."""
+    return Path(path).parent if Path(path).name == FILE else Path(path)
+
+
 def read_all(folder: Path) -> Page:
     with closing(Store(folder, writable=False)) as store:
         return store.read()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .errors import BractError
 
+PathLike = str | os.PathLike[str]
 MODEL, PREVIEW = "model.safetensors", "preview.json"
 """What a site leaves in its folder when a run ends."""
 PAYLOADS = "payloads"

@@ -4,6 +4,7 @@ import os
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
+from collections.abc import Iterable
 from functools import cache
 from uuid import uuid4
 
@@ -27,6 +28,11 @@ __all__ = [
 @cache
 def node_id(name: str) -> int:
     return int(sha256(name.encode())[:15], 16)
+
+
+def connected(grid: Grid, names: Iterable[str]) -> set[str]:
+    nodes = set(grid.get_node_ids())
+    return {name for name in names if node_id(name) in nodes}
 
 
 def enter(charter: Charter, name: str) -> Context:

@@ -4,10 +4,12 @@ import hmac
 import logging
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from ..crypto import rounds
 from ..crypto.cipher import Calculator, Received
+from ..crypto.rounds import Updates
 from ..proto import steps
 from ..proto.charter import sha256
 from ..proto.errors import Refused
@@ -33,7 +35,6 @@ from .convener import Convener
 from .desk import Desk
 from .roster import Replies, Roster
 
-Updates = dict[str, Received[Any]]
 _logger = logging.getLogger(__name__)
 
 
@@ -81,7 +82,8 @@ class Coordinator:
 
         # 5. Sites decrypt the sum, check it, try it and vote.
         if digest := round[Weighing].sum:
-            self._ask_until(Vote, Step.VOTE, round, self._kept(digest, lambda: self._sum(updates(), round[Weighing])))
+            total = self._kept(digest, lambda: rounds.weighted_sum(self._calculator, updates(), round[Weighing]))
+            self._ask_until(Vote, Step.VOTE, round, total)
         if round.get(Probe) or self._referee.needs_probe(round):
             self._probe(round, updates())
 
@@ -98,7 +100,7 @@ class Coordinator:
         sketches = None
         if self._referee.needs_products(sites):
             if not round.get(Challenge):
-                self._ledger.decide(lambda: self._referee.challenge(round, self._seed("sketch", round).hex()))
+                self._ledger.decide(lambda: self._referee.challenge(round, self._seed("sketch", round)))
             asked = [site for site in round[Challenge].sites if site in sent]
             sketches = self._roster.ask(Step.SKETCH, round.number, sites=asked, until=self._can_hide(asked))
         updates: Updates = {}
@@ -110,8 +112,8 @@ class Coordinator:
                 left_out[site] = refusal.cause[:400]
         seed = products = None
         if self._referee.needs_products(list(updates)):
-            seeds = bytes.fromhex(round[Challenge].seed), self._seed("check", round)
-            seed, products = seeds[1].hex(), self._payloads.keep(self._calculator.products([*updates.values()], *seeds))
+            seed = self._seed("check", round)
+            products = self._payloads.keep(rounds.products(self._calculator, updates, round, seed))
         intake = Intake(round=round.number, sites=list(updates), left_out=left_out, check_seed=seed, products=products)
         self._ledger.decide(lambda: intake)
         return updates
@@ -169,25 +171,23 @@ class Coordinator:
             agreed = self._referee.agreed_products(round)
             return agreed in answers(replies) if agreed else rules.enough(round.charter, round.all(Answer))
 
-        seeds = bytes.fromhex(round[Challenge].seed), bytes.fromhex(round[Intake].check_seed or "")
-        products = self._kept(round[Intake].products, lambda: self._calculator.products([*updates.values()], *seeds))
+        intake = round[Intake]
+        products = self._kept(
+            intake.products, lambda: rounds.products(self._calculator, updates, round, intake.check_seed)
+        )
         return answers(self._roster.ask(Step.ANSWER, round.number, [products], until=settled))
 
     def _weigh(self, round: Round, updates: Updates, answers: dict[str, list[int]]) -> Weighing:
         weighing = self._referee.weighing(round, answers.get(self._referee.agreed_products(round) or ""))
         if not weighing.weights:
             return weighing
-        return weighing.model_copy(update={"sum": self._payloads.keep(self._sum(updates, weighing))})
-
-    def _sum(self, updates: Updates, weighing: Weighing) -> bytes:
-        return self._calculator.weighted_sum([updates[site] for site in weighing.weights], [*weighing.weights.values()])
+        total = rounds.weighted_sum(self._calculator, updates, weighing)
+        return weighing.model_copy(update={"sum": self._payloads.keep(total)})
 
     def _probe(self, round: Round, updates: Updates) -> None:
-        def project(seed: str) -> bytes:
-            return self._calculator.probe([*updates.values()], bytes.fromhex(seed))
-
+        project = partial(rounds.projections, self._calculator, updates)
         if not round.get(Probe):
-            seed = self._seed("probe", round).hex()
+            seed = self._seed("probe", round)
             digest = self._payloads.keep(project(seed))
             self._ledger.decide(lambda: Probe(round=round.number, seed=seed, projections=digest))
         probe = round[Probe]
@@ -210,6 +210,6 @@ class Coordinator:
         """A ciphertext that the server has made before. If its disk has lost it, it comes out the same again."""
         return self._payloads[digest] if digest in self._payloads else compute()
 
-    def _seed(self, purpose: str, round: Round) -> bytes:
+    def _seed(self, purpose: str, round: Round) -> str:
         """Sites cannot foresee it, so they cannot shape an update to slip past a sketch or a projection."""
-        return hmac.digest(self._secret, f"{purpose} {round.number}".encode(), "sha256")
+        return hmac.digest(self._secret, f"{purpose} {round.number}".encode(), "sha256").hex()

@@ -9,7 +9,7 @@ import grpc
 
 from ..crypto import tls
 from ..crypto.listener import callers
-from ..proto import steps
+from ..proto import flower, steps
 from ..proto.bract_pb2 import Frame, StatusReply, StatusRequest
 from ..proto.bract_pb2_grpc import GridServicer
 from ..proto.config import SERVER
@@ -105,9 +105,8 @@ class StreamGrid(Grid, GridServicer):
 
     def Status(self, request: StatusRequest, context: grpc.ServicerContext) -> StatusReply:
         self._caller(context)
-        nodes = set(self.get_node_ids())
-        connected = {site for site in self._transcript.charter.members if node_id(site) in nodes}
-        return StatusReply(status=self._status(connected).model_dump_json())
+        status = self._status(flower.connected(self, self._transcript.charter.members))
+        return StatusReply(status=status.model_dump_json())
 
     def _limit(self) -> int:
         transcript, ready = self._transcript, list(self._transcript.run.all(Ready).values())

@@ -9,7 +9,7 @@ from functools import partial
 
 from ..crypto.link import printable
 from ..ledger.client import LedgerClient
-from ..proto import steps
+from ..proto import flower, steps
 from ..proto.charter import sha256
 from ..proto.errors import Refused, listed
 from ..proto.flower import Grid, Message, node_id
@@ -223,8 +223,7 @@ class Roster:
             call.conversation = None
 
     def _connected(self) -> set[str]:
-        nodes = set(self._grid.get_node_ids())
-        return {site for site in self._transcript.charter.members if node_id(site) in nodes}
+        return flower.connected(self._grid, self._transcript.charter.members)
 
     def _say(self, troubled: list[str], connected: set[str]) -> None:
         if troubled and self._said != (news := (troubled, connected, self._attendance.seconds_left is None)):

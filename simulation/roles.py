@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..crypto.identity import Identity
 from ..proto import charter as charters
-from ..proto import files
+from ..proto import files, ports
 from ..proto.charter import Charter, Party, Service, sha256
 from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
@@ -83,7 +83,7 @@ class Stage:
         )
 
     def _listen_on(self, name: str) -> str:
-        return f"{self.interface}:{self.addresses[name].rpartition(':')[2]}"
+        return ports.join(self.interface, ports.split(self.addresses[name])[1])
 
 
 def _awaited(path: Path) -> Path:
