@@ -25,6 +25,7 @@ class Recomputation:
         self._calculator: Calculator[Any] = PlainCalculator()
         self._evaluation: str | None = None
         self._updates: rounds.Updates | None = None
+        self._heading = b""
         self.rounds = 0
         """How many have been redone."""
 
@@ -37,6 +38,8 @@ class Recomputation:
                 if updates is not None and intake.products:
                     redone = rounds.products(self._calculator, updates, round, intake.check_seed)
                     _expect(intake.products, redone, "inner products")
+                if updates is not None and intake.progress:
+                    _expect(intake.progress, self._calculator.progress([*updates.values()], self._heading), "progress")
             case Weighing() as weighing if updates and weighing.sum:
                 _expect(weighing.sum, rounds.weighted_sum(self._calculator, updates, weighing), "weighted sum")
             case Probe() as probe if updates:
@@ -46,6 +49,9 @@ class Recomputation:
                 self._updates = None
 
     def _load(self, round: Round) -> rounds.Updates | None:
+        if round.charter.terms.strategy.is_flowers:  # its result is no weighted sum
+            return None
+
         def load(site: str) -> Received[Any]:
             payloads = [self._read(round.all(Update)[site].payload, f"the update of {site} in round {round.number}")]
             if round[Intake].products:
@@ -59,6 +65,8 @@ class Recomputation:
             if round.keys and round.keys.evaluation != self._evaluation:
                 self._calculator = CkksCalculator(self._read(round.keys.evaluation, "the evaluation keys"))
                 self._evaluation = round.keys.evaluation
+            if round[Intake].progress:
+                self._heading = self._read(str(round.heading), f"the heading of round {round.number}")
             return {site: load(site) for site in round[Intake].sites}
         except _Missing:
             if self._required:

@@ -1,6 +1,6 @@
 """What a sound ledger has on record against a party, or about it."""
 
-from ..proto.records import Answer, Intake, Outcome, Snapshot, Vote, Weighing
+from ..proto.records import Answer, Challenge, Intake, Outcome, Snapshot, Vote, Weighing
 from ..proto.transcript import Round
 
 
@@ -15,6 +15,8 @@ def notes(round: Round) -> dict[str, str]:
         *((site, "distrusted by the strategy") for site, q in weighing.quality.items() if not (q or weighing.weights)),
         *((site, "left out from now on: a probe found its update far over the bound") for site in outcome.banned),
     ]
+    if (challenge := round.get(Challenge)) and challenge.guide and weighing.products and not weighing.progress:
+        found.append((challenge.guide, "was the guide, and too few sites could vouch for its heading"))
     for site, answer in round.all(Answer).items():
         if agreed and answer.products != agreed:
             found.append((site, "answered otherwise than the majority on the inner products"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from pathlib import Path
 
+from ..crypto.link import printable
 from ..ledger.blocks import Checkpoint, signed_note, verifier_keys
 from ..ledger.entries import charter_in
 from ..ledger.log import KEEPER, BrokenLedger, Log, blame, is_ahead
@@ -13,12 +14,12 @@ from ..ledger.merkle import HASH_BYTES, Tree, leaf_hash
 from ..ledger.store import FILE, folder_of, read_all
 from ..proto import files
 from ..proto.bract_pb2 import Page
-from ..proto.charter import sha256
+from ..proto.charter import Charter, sha256
 from ..proto.config import LEDGER, SERVER
-from ..proto.errors import BractError, Refused
+from ..proto.errors import BractError, Refused, listed
 from ..proto.files import PathLike
 from ..proto.records import End, Entry
-from ..strategies import chartered_strategy
+from ..strategies import Strategy, chartered_strategy, make_strategy
 from ..strategies.referee import Referee
 from . import copies
 from .ciphertexts import Recomputation
@@ -30,14 +31,21 @@ class Audit:
     """A ledger that holds, from its founding to a cosigned end."""
 
     log: Log
-    replayed: bool
-    """Whether this release has the run's strategy, and so checked the weights against it."""
+    unreplayed: list[int] | None
+    """The rounds whose weights other code gave than is here. None if the strategy is not here at all."""
+    reasons: dict[int, dict[str, str]]
+    """By round and site, the strategy's own words."""
     has_model: bool
     """Whether the folder holds a model, which is then the recorded one."""
     checkpoints: list[str]
     """Each block as a C2SP signed note."""
     redone: int | None
     """How many rounds' arithmetic was done again, if there was a folder of ciphertexts."""
+
+    @property
+    def replayed(self) -> bool:
+        """Whether every weight was checked against the run's strategy."""
+        return self.unreplayed == []
 
     @property
     def fingerprint(self) -> str:
@@ -50,12 +58,20 @@ class Audit:
 
     @property
     def findings(self) -> list[str]:
-        """The amendments, and whatever is on record about a site."""
-        amendments = pairwise(self.log.transcript.membership.charters)
-        return [f"Amendment {new.fingerprint} {new.changes_from(old)}." for old, new in amendments] + [
-            f"Round {round.number}, {site}: {note}."
-            for round in self.log.transcript.closed
-            for site, note in notes(round).items()
+        """The amendments, changes to the strategy's code, and whatever is on record about a site."""
+        transcript = self.log.transcript
+        amendments, codes = pairwise(transcript.membership.charters), pairwise(transcript.codes)
+        return [
+            *(f"Amendment {new.fingerprint} {new.changes_from(old)}." for old, new in amendments),
+            *(
+                f"Round {number}: the strategy's code changed from {old:.12} to {new:.12}."
+                for (_, old), (number, new) in codes
+            ),
+            *(
+                f"Round {round.number}, {site}: {note}."
+                for round in transcript.closed
+                for site, note in notes(round).items()
+            ),
         ]
 
     def export(self, folder: PathLike) -> None:
@@ -66,12 +82,10 @@ class Audit:
             files.write(Path(folder, f"{number}.checkpoint"), note.encode())
 
     def __str__(self) -> str:
-        log, strategy = self.log, self.log.charter.terms.strategy.name
+        log = self.log
         parts = [
             f"The ledger holds: {len(log.tree)} entries in {len(log.checkpoints)} cosigned blocks.",
-            f"Replaying {strategy} gives the recorded weights."
-            if self.replayed
-            else f"The weights were not replayed: version {log.charter.strategy_version} of {strategy!r} is absent.",
+            self._on_weights(),
             "The model is the recorded one." if self.has_model else "The folder has no model to check.",
         ]
         if self.redone is not None:
@@ -81,6 +95,22 @@ class Audit:
             )
         return " ".join(parts)
 
+    def _on_weights(self) -> str:
+        charter = self.log.charter
+        name = printable(charter.terms.strategy.name)
+        if self.replayed:
+            return f"Replaying {name} gives the recorded weights."
+        if self.unreplayed:
+            return (
+                f"The weights of round {listed(map(str, self.unreplayed))} were not replayed: the ledger has other "
+                f"code for {name} than is here. Those of any other round were."
+            )
+        if charter.terms.strategy.is_flowers:
+            return f"The sums were not replayed: {name} is Flower's, and only the server runs it."
+        if ".py:" in name:
+            return f"The weights were not replayed: {name} is a file. Give a copy that you trust with --strategy."
+        return f"The weights were not replayed: version {charter.strategy_version} of {name!r} is absent."
+
 
 def audit(
     folder: PathLike,
@@ -88,16 +118,22 @@ def audit(
     accept: str | None = None,
     compare: Iterable[PathLike] = (),
     ciphertexts: PathLike | None = None,
+    strategy: str | None = None,
 ) -> Audit:
     """Verify the ledger in a run's, a site's or a hub's folder, and any model there. Raises `BractError` at a fault.
 
     Anyone can make up a sound ledger under a charter of their own; `accept` names the charter that you expect.
     `compare` are other copies, which must tell the same history. `ciphertexts` is the server's `payloads` folder.
+    `strategy` is your copy of a simulation's `file.py:Class`: the audit never runs a file that a ledger names.
     """
     folder = folder_of(folder)
     kept = Path(ciphertexts) if ciphertexts else folder / SERVER / files.PAYLOADS
     replay = _Replay(
-        folder, accept, kept if ciphertexts or os.access(kept, os.R_OK) else None, required=bool(ciphertexts)
+        folder,
+        accept,
+        kept if ciphertexts or os.access(kept, os.R_OK) else None,
+        required=bool(ciphertexts),
+        file=strategy,
     )
     log, page = replay.log, replay.page
     others = [_Replay(folder_of(other)) for other in compare]
@@ -125,7 +161,10 @@ def audit(
     blocks = zip(log.witnesses, page.blocks, log.cosignatures, strict=True)
     return Audit(
         log,
-        replay.referee.strategy is not None,
+        sorted(replay.referee.unreplayed)
+        if replay.referee.strategy and not log.charter.terms.strategy.is_flowers
+        else None,
+        replay.referee.reasons,
         model.is_file(),
         [signed_note(charter, block, signed.values()) for charter, block, signed in blocks],
         replay.recomputation.rounds if replay.recomputation else None,
@@ -136,7 +175,13 @@ class _Replay:
     """One copy, verified as far as it goes."""
 
     def __init__(
-        self, folder: Path, accept: str | None = None, ciphertexts: Path | None = None, *, required: bool = False
+        self,
+        folder: Path,
+        accept: str | None = None,
+        ciphertexts: Path | None = None,
+        *,
+        required: bool = False,
+        file: str | None = None,
     ) -> None:
         self.folder = folder
         places = (folder, folder / LEDGER, folder / SERVER)
@@ -146,10 +191,7 @@ class _Replay:
             if not page.entries:
                 raise Refused("it is missing")
             self.log = log = Log(charter_in(page.entries[0]))
-        try:
-            self.referee = Referee(log.transcript, chartered_strategy(log.charter))
-        except BractError:
-            self.referee = Referee(log.transcript, None)
+        self.referee = Referee(log.transcript, _strategy(log.charter, file), explains=True)
         self.recomputation = Recomputation(log.transcript, ciphertexts, required=required) if ciphertexts else None
         self.entries: list[Entry] = []
         log.observe = self._observe
@@ -163,6 +205,23 @@ class _Replay:
         self.referee.observe(entry)
         if self.recomputation:
             self.recomputation.observe(entry)
+
+
+def _strategy(charter: Charter, file: str | None) -> Strategy | None:
+    terms = charter.terms
+    if file is None:
+        try:
+            return chartered_strategy(charter)
+        except BractError:
+            return None
+    if not (".py:" in terms.strategy.name and ".py" in file):
+        raise BractError(
+            f"The run's strategy is {terms.strategy.name!r}.",
+            "Give --strategy only for a file, as my_file.py:MyStrategy.",
+        )
+    return make_strategy(
+        terms.model_copy(update={"strategy": terms.strategy.model_copy(update={"name": file})}), Path()
+    )
 
 
 def _compare_leaves(page: Page) -> None:

@@ -17,6 +17,7 @@ import numpy as np
 import tenseal
 
 from bract.crypto import gram
+from bract.crypto.cipher import product
 from bract.crypto.ckks import CkksCalculator, CkksKey, generate_keys
 from bract.crypto.fixed import NORM, length, quantise
 from bract.proto.charter import sha256
@@ -45,7 +46,7 @@ class Baseline:
 
 
 class Bract:
-    """Steps 1 to 5 under `poq`, with each hash that the protocol takes of a ciphertext."""
+    """Steps 1 to 5 of a round after the first under `poq`, with each hash that the protocol takes of a ciphertext."""
 
     def __init__(self):
         secret, evaluation = generate_keys()
@@ -59,10 +60,15 @@ class Bract:
         sketches = [self.key.encrypt_sketch(each, b"sketch seed") for each in steps]
         received = [self.calculator.receive(size, *two) for two in zip(payloads, sketches, strict=True)]
         products = self.calculator.products(received, b"sketch seed", b"check seed")
-        for _ in sites:
+        direction = np.rint(updates[0] * (NORM / length(updates[0])))
+        heading = self.key.encrypt_heading(direction, b"sketch seed")
+        progress = self.calculator.progress(received, heading)
+        for place, own in enumerate(steps):
             matrix = gram.matrix(gram.disclose(*self.key.open_products(products, len(sites), size), size), len(sites))
+            decrypted, expected = self.key.open_progress(progress, len(sites)), product(own, direction, b"sketch seed")
+            along = gram.vector(gram.disclose_progress(decrypted, gram.fit(matrix), place, expected))
         for _ in ("server", *sites):  # the sites check the server's weights
-            _, quality = PoQ().weigh({}, Evidence(1, sites, None, sites, matrix * bound**2, bound, {}, {}, {}))
+            _, quality = PoQ().weigh({}, Evidence(20, 20, sites, sites, matrix * bound**2, bound, {}, along * bound))
         weights = np.array([rules.integer_weights(quality, 3)[site] for site in sites])
         total = self.calculator.weighted_sum(received, weights.tolist())
         shares = weights / weights.sum()
@@ -70,9 +76,10 @@ class Bract:
             mean = self.key.open_sum(total, size)
             mean /= weights.sum() * NORM
             assert gram.bears_out(matrix, shares, length(mean) ** 2, size)
-        for payload in 2 * (payloads + sketches) + (len(sites) + 1) * [products, total]:
+        up, down = [*payloads, *sketches, heading], [products, progress, total]
+        for payload in 2 * up + (len(sites) + 1) * down:
             sha256(payload)
-        return mean[:size] * bound, sum(map(len, payloads + sketches)) + len(sites) * (len(products) + len(total))
+        return mean[:size] * bound, sum(map(len, up + len(sites) * down))
 
 
 def main():

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..proto.errors import BractError
-from . import federation
+from . import federation, plugins
 
 app = typer.Typer(
     help="Federated learning whose updates stay encrypted, are checked unopened, and go on a ledger.",
@@ -42,6 +42,7 @@ def simulate(
 
 
 app.add_typer(federation.app)
+app.add_typer(plugins.app)
 
 
 @app.command()
@@ -54,6 +55,9 @@ def audit(
     ciphertexts: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The server's payloads folder: redo its products and sums.")
     ] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="FILE.py:CLASS", help="Your copy of a simulation's strategy, to replay it.")
+    ] = None,
     checkpoint: Annotated[
         bool, typer.Option("--checkpoint", help="Print just the last block, as a C2SP note.")
     ] = False,
@@ -64,7 +68,7 @@ def audit(
     """Check a run's ledger. Exit 0 if it holds; else exit 1, naming the first bad entry."""
     from ..audit import audit
 
-    result = audit(folder, accept=accept, compare=compare or (), ciphertexts=ciphertexts)
+    result = audit(folder, accept=accept, compare=compare or (), ciphertexts=ciphertexts, strategy=strategy)
     if export:
         result.export(export)
     lines = [f"Charter: {result.fingerprint}", str(result)]

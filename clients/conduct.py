@@ -1,10 +1,13 @@
 """The points at which a simulated site can depart from the protocol."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ..crypto.fixed import Floats
-from ..tasks.base import Task
+from ..proto.records import Vote
+
+if TYPE_CHECKING:
+    from ..tasks.base import Task
 
 Data = TypeVar("Data")
 
@@ -12,8 +15,12 @@ Data = TypeVar("Data")
 class Conduct:
     """An honest site changes nothing. An attack overrides a step."""
 
-    def data(self, task: Task[Data], data: Data) -> Data:
+    def data(self, task: "Task[Data]", data: Data) -> Data:
         return data
+
+    def examples(self, count: int) -> int:
+        """How many training examples it claims."""
+        return count
 
     def update(self, update: Floats, round: int) -> Floats:
         """The change in the model, before it is clipped."""
@@ -26,3 +33,6 @@ class Conduct:
     def payload(self, steps: Floats, encrypt: Callable[[Floats], bytes], round: int) -> bytes:
         """The bytes to sign and send for the update."""
         return encrypt(steps)
+
+    def vote(self, vote: Vote) -> Vote:
+        return vote

@@ -4,14 +4,14 @@ from ..crypto.identity import Identity, seal
 from ..proto.charter import sha256
 from ..proto.errors import Refused
 from ..proto.transcript import Transcript
-from .memory import Memory
+from .memory import Groups
 
 _PIECE = 2**26
 """A snapshot is sealed in pieces, because HPKE's cipher stops at 2 GiB. The model's hash on the ledger binds them."""
 
 
 class Holding:
-    def __init__(self, first: bytes, transcript: Transcript, memory: Memory) -> None:
+    def __init__(self, first: bytes, transcript: Transcript, memory: Groups) -> None:
         self._first, self._transcript, self._memory = first, transcript, memory
         self.first_digest = sha256(first)
         self.digest = memory["model"].get("digest", b"").decode() or self.first_digest

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from safetensors import SafetensorError, safe_open
 
@@ -11,6 +11,14 @@ from ..proto import files
 from ..proto.errors import BractError
 
 _FORMAT = "format-1"
+
+
+class Groups(Protocol):
+    """A `Memory`, or the arena's stand-in for it."""
+
+    def __getitem__(self, group: str, /) -> Mapping[str, bytes]: ...
+
+    def __setitem__(self, group: str, values: Mapping[str, bytes | memoryview], /) -> None: ...
 
 
 class Memory:

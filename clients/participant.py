@@ -1,13 +1,14 @@
 """A site's part in a round: its update, its sketch, and what it decrypts. Asked twice, it gives the same answer."""
 
 import statistics
+from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
 from ..crypto import gram
+from ..crypto.cipher import SiteKey, product
 from ..crypto.fixed import NORM, Floats, length, quantise
-from ..ledger.client import LedgerClient
 from ..proto import steps
 from ..proto.charter import sha256
 from ..proto.errors import Refused
@@ -19,16 +20,17 @@ from ..proto.records import (
     Intake,
     Opening,
     Probe,
+    Scores,
     Sketch,
     Update,
     Vote,
     Weighing,
 )
-from ..proto.transcript import Round
+from ..proto.steps import Step
+from ..proto.transcript import Recorder, Round
 from .holding import Holding
-from .keys import KeyRing
 from .learner import Learner
-from .memory import Memory
+from .memory import Groups
 
 _LARGEST_CLAIM = 1e100
 _SMALL_ERROR = 0.1
@@ -36,12 +38,25 @@ _SMALL_ERROR = 0.1
 
 
 class Participant:
-    def __init__(self, learner: Learner, ledger: LedgerClient, memory: Memory, keys: KeyRing, held: Holding) -> None:
-        self._learner, self._name, self._ledger, self._transcript = learner, learner.name, ledger, ledger.log.transcript
-        self._memory, self._keys, self._held = memory, keys, held
+    def __init__(
+        self, learner: Learner, ledger: Recorder, memory: Groups, key: Callable[[], SiteKey], held: Holding
+    ) -> None:
+        self._learner, self._name, self._ledger, self._transcript = learner, learner.name, ledger, ledger.transcript
+        self._memory, self._key, self._held = memory, key, held
         self._errors: dict[str, float | None] = {}
         self._first_update: Floats | None = None
         """Joining needs its norm, and the first round the rest."""
+
+    @property
+    def handlers(self) -> dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]]:
+        return {
+            Step.TRAIN: self.train,
+            Step.SKETCH: self.sketch,
+            Step.ANSWER: self.answer,
+            Step.SCORE: self.score,
+            Step.VOTE: self.vote,
+            Step.PROBE: self.find,
+        }
 
     def first_norm(self) -> float | None:
         return _claim(length(self._update(1)))
@@ -74,7 +89,7 @@ class Participant:
 
     def _make_update(self, opening: Opening) -> str | None:
         """Train, and put the update on disk, so that the site never gives two for one round. Or say what is wrong."""
-        key, conduct, number = self._keys.key, self._learner.conduct, opening.round
+        key, conduct, number = self._key(), self._learner.conduct, opening.round
         update = self._update(number)
         self._first_update = None
         if fault := self._fault(update):
@@ -100,24 +115,56 @@ class Participant:
         if self._memory["sketch"].get("round") != str(round.number).encode():
             if self._name in round.all(Sketch) or not self._has_update(round):
                 return self._abstain(round, "it has lost the update that it signed")
-            payload = self._keys.key.encrypt_sketch(self._own_steps(), bytes.fromhex(challenge.seed))
-            self._memory["sketch"] = {"round": str(round.number).encode(), "payload": payload}
-        payload = self._memory["sketch"]["payload"]
-        self._ledger.append(Sketch(round=round.number, payload=sha256(payload)))
-        return [payload]
+            key, seed = self._key(), bytes.fromhex(challenge.seed)
+            kept = {"round": str(round.number).encode(), "payload": key.encrypt_sketch(self._own_steps(), seed)}
+            if self._name == challenge.guide:
+                kept["heading"] = key.encrypt_heading(self._heading(), seed)
+            self._memory["sketch"] = kept
+        payload, heading = self._memory["sketch"]["payload"], self._memory["sketch"].get("heading")
+        self._ledger.append(
+            Sketch(round=round.number, payload=sha256(payload), heading=(heading and sha256(heading)) or None)
+        )
+        return [payload, heading] if heading else [payload]
 
     def answer(self, round: Round, payloads: list[bytes]) -> list[bytes]:
-        sites, parameters = round[Intake].sites, round[Opening].parameters
-        _require_hash(payloads, round[Intake].products)
+        intake, parameters = round[Intake], round[Opening].parameters
+        _require_hash(payloads, intake.products, *filter(None, [intake.progress]))
         if round.get(Weighing):
             raise Refused(f"round {round.number} is past its inner products")
-        products = gram.disclose(*self._keys.key.open_products(payloads[0], len(sites), parameters), parameters)
-        if products and self._name in sites and self._has_update(round):
-            own, square = np.eye(len(sites))[sites.index(self._name)], (length(self._own_steps()) / NORM) ** 2
-            if not gram.bears_out(gram.matrix(products, len(sites)), own, square, parameters):
+        count, progress = len(intake.sites), []
+        products = gram.disclose(*self._key().open_products(payloads[0], count, parameters), parameters)
+        if products and self._name in intake.sites and self._has_update(round):
+            own, matrix, place = self._own_steps(), gram.matrix(products, count), intake.sites.index(self._name)
+            if not gram.bears_out(matrix, np.eye(count)[place], (length(own) / NORM) ** 2, parameters):
                 products = []
-        self._ledger.append(Answer(round=round.number, products=Answer.digest(products)))
-        return [steps.numbers_payload(products)]
+            elif intake.progress:
+                expected = product(own, self._heading(), bytes.fromhex(round[Challenge].seed))
+                decrypted = self._key().open_progress(payloads[1], count)
+                progress = gram.disclose_progress(decrypted, gram.fit(matrix), place, expected)
+        vouched = Answer.digest(progress) if progress else None
+        self._ledger.append(Answer(round=round.number, products=Answer.digest(products), progress=vouched))
+        return [steps.numbers_payload(numbers) for numbers in ([products, progress] if progress else [products])]
+
+    def score(self, round: Round, payloads: list[bytes]) -> None:
+        """Try each site's model on this site's validation data."""
+        sites, opening = round[Intake].sites, round[Opening]
+        if round.charter.terms.scoring != "open":
+            raise Refused("the charter does not open single updates")
+        _require_hash(payloads, *(round.all(Update)[site].payload for site in sites))
+        if self._name in round.all(Scores):
+            return
+        self._held.require_current()
+        model, errors = self._held.model, {}
+        for site, payload in zip(sites, payloads, strict=True):
+            update = self._key().open_update(payload, opening.parameters)[: opening.parameters]
+            error = _claim(self._learner.error(model, update * (opening.bound / NORM)))
+            errors[site] = _LARGEST_CLAIM if error is None else error
+        self._ledger.append(Scores(round=round.number, errors=errors))
+
+    def decline(self, round: Round, _: list[bytes]) -> None:
+        """Vote against a sum without opening it."""
+        if self._name not in round.all(Vote):
+            self._ledger.append(Vote(round=round.number, accept=False, model=None, error_before=None, error_after=None))
 
     def vote(self, round: Round, payloads: list[bytes]) -> None:
         # The sum's hash is on disk in the ledger's copy, which takes no second weighing for a round.
@@ -126,7 +173,7 @@ class Participant:
         if self._name in round.all(Vote):
             return
         self._held.require_current()
-        mean = self._keys.key.open_sum(payloads.pop(), opening.parameters)
+        mean = self._key().open_sum(payloads.pop(), opening.parameters)
         mean /= sum(weighing.weights.values()) * NORM
         held, model = self._held.model, None
         if _has_implied_norm(round, mean):
@@ -135,17 +182,14 @@ class Participant:
             self._held.consider(model)
         del mean
         before, after = self._error(held), self._error(model) if model else None
-        tolerance = round.charter.terms.veto_tolerance
-        accept = after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
-        digest = sha256(model) if model else None
-        self._ledger.append(
-            Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
-        )
+        accept, digest = accepts(before, after, round.charter.terms.veto_tolerance), sha256(model) if model else None
+        vote = Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
+        self._ledger.append(self._learner.conduct.vote(vote))
 
     def find(self, round: Round, payloads: list[bytes]) -> None:
         _require_hash(payloads, round[Probe].projections)
         sites = round[Intake].sites
-        over = self._keys.key.oversized(payloads[0], len(sites), sketched=bool(round[Intake].products))
+        over = self._key().oversized(payloads[0], len(sites), sketched=bool(round[Intake].products))
         self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
 
     def _update(self, number: int) -> Floats:
@@ -156,6 +200,12 @@ class Participant:
         last = self._transcript.round(number - 1)
         sizes = [last.all(Update)[site].examples for site in last[Intake].sites] if last.number else []
         return self._learner.train(self._held.model, number, statistics.median(sizes) if sizes else None)
+
+    def _heading(self) -> Floats:
+        self._held.require_current()
+        heading = self._learner.heading(self._held.model)
+        heading *= NORM
+        return np.rint(heading, out=heading)
 
     def _own_steps(self) -> Floats:
         return np.frombuffer(self._memory["update"]["steps"], "<i4").astype(np.float64)
@@ -172,12 +222,17 @@ class Participant:
         return None if _claim(length(update)) is not None else "its update holds NaN or infinity"
 
 
+def accepts(before: float | None, after: float | None, tolerance: float) -> bool:
+    """A site's vote, from its validation error."""
+    return after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
+
+
 def _claim(value: float) -> float | None:
     return value if 0 <= value <= _LARGEST_CLAIM else None
 
 
-def _require_hash(payloads: list[bytes], digest: str | None) -> None:
-    if [*map(sha256, payloads)] != [digest]:
+def _require_hash(payloads: list[bytes], *digests: str | None) -> None:
+    if (*map(sha256, payloads),) != digests:
         raise Refused("the server's ciphertext is not the one on the ledger")
 
 

@@ -32,20 +32,20 @@ _logger = logging.getLogger(__name__)
 
 
 class Site:
-    def __init__(self, folder: Path, charter: Charter, learner: Learner) -> None:
+    def __init__(self, folder: Path, charter: Charter, learner: Learner, home: Path | None = None) -> None:
         """`charter` is one that the site's operator has accepted."""
         self.identity = Identity.read(folder)
         self._folder, self._learner, self._name = folder, learner, learner.name
         self.log = Log(charter)
         self._transcript, self.membership = self.log.transcript, self.log.transcript.membership
-        self._referee = Referee(self._transcript, chartered_strategy(charter))
+        self._referee = Referee(self._transcript, chartered_strategy(charter, home))
         self.log.observe = self._referee.observe
         self._ledger = LedgerClient(self.identity, self.log, Store(folder, writable=True))
         self._memory = Memory(folder / "memory")
         self._keys = KeyRing(self.identity, self.membership, self._memory)
         self._held = Holding(learner.first_model, self._transcript, self._memory)
         self._standing = Standing(folder, self.identity, self._ledger)
-        self._participant = Participant(learner, self._ledger, self._memory, self._keys, self._held)
+        self._participant = Participant(learner, self._ledger, self._memory, lambda: self._keys.key, self._held)
         self._announced = len(self._transcript.closed)
         self._ended_at_start = self.log.ended
         self.has_left = False
@@ -56,7 +56,12 @@ class Site:
 
     def message_limit(self) -> int:
         members, learner = len(self.membership.newest.members), self._learner
-        return steps.message_limit(members=members, parameters=learner.parameters, model_bytes=len(learner.first_model))
+        return steps.message_limit(
+            members=members,
+            parameters=learner.parameters,
+            model_bytes=len(learner.first_model),
+            updates=members if self.membership.charter.terms.scoring == "open" else 1,
+        )
 
     def look(self) -> None:
         """Read the ledger, and do what follows from it alone."""
@@ -78,20 +83,24 @@ class Site:
         if self.has_left:
             return []
         self._standing.require_accepted()
+        if (strategy := self._referee.strategy) and not self._referee.replays:
+            raise BractError(
+                f"The server runs strategy {self.membership.charter.terms.strategy.name!r} with the code "
+                f"{self._transcript.code!s:.12}, and {self._name} has {strategy.code!s:.12}.",
+                "If you agree to the server's, install it. Then run the command again.",
+            )
         handlers: dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]] = {
             Step.JOIN: self._join,
             Step.DEAL: self._deal,
             Step.KEY: lambda _, payloads: self._keys.accept(payloads),
             Step.SHARE: lambda _, payloads: self._held.snapshot(b"".join(payloads)[:256].decode(errors="replace")),
             Step.CATCH_UP: self._catch_up,
-            Step.TRAIN: self._participant.train,
-            Step.SKETCH: self._participant.sketch,
-            Step.ANSWER: self._participant.answer,
-            Step.VOTE: self._participant.vote,
-            Step.PROBE: self._participant.find,
+            **self._participant.handlers,
             Step.COSIGN: lambda *_: self._ledger.cosign(),
             Step.TEST: self._test,
         }
+        if round in self._referee.unreplayed:  # other code than this site's gave the weights
+            handlers[Step.VOTE] = self._participant.decline
         records = self._transcript.round(round)
         if step not in handlers:
             raise Refused("the run has not ended")
@@ -139,7 +148,7 @@ class Site:
                 f"The run ended while {self._name} was away{f', and {path} is not its model' * path.exists()}.",
                 f"Copy another site's {files.MODEL} to {path}, and run the command again.",
             )
-        preview = self._learner.preview(self._held.model)
-        files.write(self._folder / files.PREVIEW, preview.model_dump_json().encode(), secret=True)
+        if preview := self._learner.preview(self._held.model):
+            files.write(self._folder / files.PREVIEW, preview.model_dump_json().encode(), secret=True)
         files.write(path, self._held.model)
         self.has_left = True

@@ -57,6 +57,18 @@ def _sketch(
     return list(buckets.values())
 
 
+def _sketched(steps: Floats, seed: bytes) -> list[Floats]:
+    """The chunks whose inner products stand for a vector's."""
+    return list(to_chunks(steps)) if is_small(len(steps)) else _sketch(to_chunks(steps), len(steps), seed, add_plain)
+
+
+def product(one: Floats, other: Floats, seed: bytes) -> float:
+    """The inner product of two vectors in whole steps, as the server finds it from their sketches."""
+    if len(one) == len(other) and is_small(len(one)):
+        return float(np.einsum("i,i", one, other))
+    return float(np.einsum("ij,ij", np.array(_sketched(one, seed)), np.array(_sketched(other, seed))))
+
+
 def _directions(seed: bytes, count: int) -> Floats:
     return signs(seed + b"directions", count * CHUNK).reshape(count, CHUNK).astype(np.float64)
 
@@ -76,12 +88,23 @@ class SiteKey(ABC):
         return _joined(self._encrypt(chunk, for_products=is_small(len(steps))) for chunk in to_chunks(steps))
 
     def encrypt_sketch(self, steps: Floats, seed: bytes) -> bytes:
-        buckets = [] if is_small(len(steps)) else _sketch(to_chunks(steps), len(steps), seed, add_plain)
-        return _joined(self._encrypt(bucket, for_products=True) for bucket in buckets)
+        return b"" if is_small(len(steps)) else self.encrypt_heading(steps, seed)
+
+    def encrypt_heading(self, steps: Floats, seed: bytes) -> bytes:
+        """A vector that is only multiplied with the updates, and never added."""
+        return _joined(self._encrypt(bucket, for_products=True) for bucket in _sketched(steps, seed))
+
+    def open_progress(self, payload: bytes, count: int) -> Floats:
+        """The products of `count` updates with a heading. Like the others, they still have their noise."""
+        return self._open_numbers(payload, [count])
 
     def open_sum(self, payload: bytes, parameters: int) -> Floats:
         """A weighted sum in whole steps, padded to whole chunks. Raises `Refused` if it is malformed."""
-        return from_chunks(self._open_sum(payload, chunk_count(parameters)))
+        return from_chunks(self._open(payload, chunk_count(parameters), for_products=False))
+
+    def open_update(self, payload: bytes, parameters: int) -> Floats:
+        """One site's update, which only open scoring shows to another."""
+        return from_chunks(self._open(payload, chunk_count(parameters), for_products=is_small(parameters)))
 
     def open_products(self, payload: bytes, count: int, parameters: int) -> tuple[Floats, list[bool]]:
         """The inner products of `count` updates, and whether each one's sketch is true to it.
@@ -103,7 +126,7 @@ class SiteKey(ABC):
     def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes: ...
 
     @abstractmethod
-    def _open_sum(self, payload: bytes, count: int) -> Floats: ...
+    def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats: ...
 
     @abstractmethod
     def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
@@ -132,7 +155,7 @@ class Calculator(ABC, Generic[Chunk]):
 
     def products(self, updates: Sequence[Received[Chunk]], sketch_seed: bytes, check_seed: bytes) -> bytes:
         """What `open_products` reads. Sites must not have known `check_seed` when they gave their sketches."""
-        products = self._multiply([update.sketch for update in updates])
+        products = self._multiply([update.sketch for update in updates], pairs(len(updates)))
         if is_small(updates[0].parameters):
             return products
         differences = [
@@ -143,6 +166,12 @@ class Calculator(ABC, Generic[Chunk]):
             )
         ]
         return products + self._project(differences, _directions(check_seed, 1))
+
+    def progress(self, updates: Sequence[Received[Chunk]], heading: bytes) -> bytes:
+        """What `open_progress` reads, or `Refused`. It is packed apart, so that a false heading spoils nothing else."""
+        sketches = [update.sketch for update in updates]
+        sketches.append(list(self._load(heading, len(sketches[0]), for_products=True)))
+        return self._multiply(sketches, [(index, len(updates)) for index in range(len(updates))])
 
     def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> bytes:
         """The sum under positive integer weights."""
@@ -181,8 +210,8 @@ class Calculator(ABC, Generic[Chunk]):
     def _combine(self, chunks: Sequence[Chunk], weights: Sequence[int]) -> bytes: ...
 
     @abstractmethod
-    def _multiply(self, sketches: Sequence[list[Chunk]]) -> bytes:
-        """The sketches' inner products, in the order of `pairs`."""
+    def _multiply(self, sketches: Sequence[list[Chunk]], order: list[tuple[int, int]]) -> bytes:
+        """The inner products of those pairs of sketches."""
 
     @abstractmethod
     def _project(self, chunks: Sequence[Chunk], directions: Floats) -> bytes:

@@ -8,7 +8,7 @@ import tenseal.sealapi as api
 from numpy.typing import NDArray
 
 from . import packing, seal
-from .cipher import Calculator, SiteKey, pairs
+from .cipher import Calculator, SiteKey
 from .fixed import CHUNK, NORM, Floats, length
 from .seal import SCALE, Ciphertext
 
@@ -43,10 +43,10 @@ class CkksKey(SiteKey):
         # Symmetric encryption lets SEAL send a seed in place of half the ciphertext.
         return seal.save(self._encryptor.encrypt_symmetric(plain))
 
-    def _open_sum(self, payload: bytes, count: int) -> Floats:
+    def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats:
         chunks = np.empty((count, CHUNK))
         for chunk, ciphertext in zip(
-            chunks, seal.ciphertexts(payload, count, [(seal.level(False), SCALE)]), strict=True
+            chunks, seal.ciphertexts(payload, count, [(seal.level(for_products), SCALE)]), strict=True
         ):
             np.rint(self._slots(ciphertext).view(np.float64), out=chunk)
         return chunks
@@ -96,10 +96,12 @@ class CkksCalculator(Calculator[Ciphertext]):
         factors = [seal.encode(float(weight), 1.0, seal.level(False)) for weight in weights]
         return seal.save(self._dot("multiply_plain", chunks, factors))
 
-    def _multiply(self, sketches: Sequence[list[Ciphertext]]) -> bytes:
-        evaluator, lift, order = self._evaluator, seal.encode(1.0, _LIFT, seal.level(True)), pairs(len(sketches))
-        mirrors = [[evaluator.new("multiply_plain", bucket, lift) for bucket in sketch] for sketch in sketches]
-        for buckets in mirrors:
+    def _multiply(self, sketches: Sequence[list[Ciphertext]], order: list[tuple[int, int]]) -> bytes:
+        evaluator, lift = self._evaluator, seal.encode(1.0, _LIFT, seal.level(True))
+        mirrors = {
+            j: [evaluator.new("multiply_plain", bucket, lift) for bucket in sketches[j]] for j in {j for _, j in order}
+        }
+        for buckets in mirrors.values():
             for bucket in buckets:
                 evaluator.complex_conjugate_inplace(bucket, self._galois)
 

@@ -35,6 +35,23 @@ def disclose(decrypted: Floats, sketched_truly: list[bool], parameters: int) -> 
     return [round(value * _GRID) for value in gram[np.triu_indices(count)].tolist()]
 
 
+def disclose_progress(decrypted: Floats, fits: list[bool], own: int, expected: float) -> list[int]:
+    """Round the noise off the products with the heading. Empty unless this site's own is `expected`.
+
+    That is worked out from the same sketches, so it is all but exact. To pass with a false heading, a site would
+    have to know the others' updates.
+    """
+    products = np.nan_to_num(decrypted / NORM**2, nan=_UNFIT).clip(-_UNFIT, _UNFIT) * fits
+    if not fits[own] or abs(products[own] - expected / NORM**2) > 1 / _GRID:
+        return []
+    return [round(value * _GRID) for value in products.tolist()]
+
+
+def vector(disclosed: Sequence[int]) -> Floats:
+    products: Floats = np.array(disclosed) / _GRID
+    return products
+
+
 def bears_out(gram: Floats, shares: Floats, square: float, parameters: int) -> bool:
     """Whether a weighted mean's squared norm is the one that the inner products imply."""
     longest = float(shares @ np.sqrt(gram.diagonal().clip(0)))
@@ -42,7 +59,7 @@ def bears_out(gram: Floats, shares: Floats, square: float, parameters: int) -> b
 
 
 def matrix(disclosed: Sequence[int], count: int) -> Floats:
-    return _symmetric(np.array(disclosed) / _GRID, count)
+    return _symmetric(vector(disclosed), count)
 
 
 def fit(gram: Floats) -> list[bool]:

@@ -27,7 +27,7 @@ class PlainKey(SiteKey):
     def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes:
         return _write_chunk(chunk)
 
-    def _open_sum(self, payload: bytes, count: int) -> Floats:
+    def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats:
         return _read_chunks(payload, count)
 
     def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
@@ -47,9 +47,9 @@ class PlainCalculator(Calculator[Floats]):
     def _combine(self, chunks: Sequence[Floats], weights: Sequence[int]) -> bytes:
         return _write_chunk(np.dot(weights, chunks))
 
-    def _multiply(self, sketches: Sequence[list[Floats]]) -> bytes:
+    def _multiply(self, sketches: Sequence[list[Floats]], order: list[tuple[int, int]]) -> bytes:
         rows = np.reshape(sketches, (len(sketches), -1))
-        return bytes((rows @ rows.T)[np.triu_indices(len(rows))].astype("<f8"))
+        return bytes((rows @ rows.T)[*np.transpose(order)].astype("<f8"))
 
     def _project(self, chunks: Sequence[Floats], directions: Floats) -> bytes:
         return np.array([chunk @ directions[i % len(directions)] for i, chunk in enumerate(chunks)], "<f8").tobytes()

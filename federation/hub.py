@@ -20,7 +20,7 @@ from ..proto.files import PathLike
 from ..proto.records import End
 from ..proto.schema import Frozen, parse_document, suggest
 from ..server.secret import ensure_secret
-from ..strategies import make_strategy
+from ..strategies import check_strategy, make_strategy
 from ..tasks import check_task
 from .enrolment import Request
 from .folders import has_keys, make_keys, parties_in, stored_log
@@ -69,7 +69,7 @@ def init(
     old = Hub.read(folder) if (folder / FILE).exists() else None
     terms = load_terms(Path(config)) if config else old.terms if old else Terms()
     check_task(terms.task)
-    make_strategy(terms.strategy)
+    check_strategy(terms)
     if port is None:
         port = ports.split(old.server.address)[1] if old else DEFAULT_PORT
     ports.check_pair(port)
@@ -171,7 +171,7 @@ class _Draft:
         try:
             charter = Charter(
                 terms=hub.terms,
-                strategy_version=make_strategy(hub.terms.strategy).version,
+                strategy_version=make_strategy(hub.terms).version,
                 server=hub.server,
                 ledger=hub.ledger,
                 members=self.members,

@@ -15,6 +15,7 @@ from ..proto.bract_pb2_grpc import LedgerStub
 from ..proto.config import LEDGER
 from ..proto.errors import Refused
 from ..proto.records import Record
+from ..proto.transcript import Transcript
 from .blocks import cosign
 from .entries import sign_entry
 from .log import BrokenLedger, Log, blame, is_ahead
@@ -35,6 +36,10 @@ class LedgerClient:
         self.log, self._identity, self._copy = log, identity, copy
         self.link: Link[LedgerStub] = Link(identity, log.transcript.membership, LEDGER, LedgerStub)
         log.resume(copy.read(), f"{copy.path.parent} belongs to")
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.log.transcript
 
     def close(self) -> None:
         self._copy.close()

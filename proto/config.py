@@ -14,6 +14,8 @@ from .schema import Options, validate
 
 SERVER, LEDGER = "server", "ledger"
 MAX_SITES = 500
+ARENA = "arena"
+"""The table that only `bract arena` reads."""
 
 
 def site_name(name: str) -> str:
@@ -53,6 +55,11 @@ class TaskChoice(Choice):
 class StrategyChoice(Choice):
     name: str = "poq"
 
+    @property
+    def is_flowers(self) -> bool:
+        """Whether it names one of Flower's strategies, as `module:Class`."""
+        return ":" in self.name and ".py:" not in self.name
+
 
 class Terms(Options):
     """The part of the configuration that every member accepts, in the charter."""
@@ -62,6 +69,7 @@ class Terms(Options):
     encryption: Literal["ckks", "none"] = "ckks"
     task: TaskChoice = TaskChoice()
     strategy: StrategyChoice = StrategyChoice()
+    scoring: Literal["closed", "open"] = "closed"
     anchor: str | None = None
     deadline: float = Field(600, ge=1, le=7 * 86_400)
     min_contributors: Count = 3
@@ -80,6 +88,19 @@ class Terms(Options):
             raise ValueError(f"the anchor {self.anchor!r} is not a site. Choose from: {', '.join(names)}.")
 
 
+class Split(Options):
+    """One data set, dealt out to simulated sites of equal size."""
+
+    data: Path
+    sites: Count = Field(10, le=MAX_SITES)
+    dirichlet: float | None = Field(None, ge=0.01, le=1e6)
+    """The lower, the more each site's mix of classes differs. Without it, all have the data set's."""
+
+    @property
+    def names(self) -> list[str]:
+        return [f"site-{number}" for number in range(1, self.sites + 1)]
+
+
 class SiteConfig(OpenTable):
     """What a simulation must know of a site. A real site keeps these to itself."""
 
@@ -89,6 +110,7 @@ class SiteConfig(OpenTable):
 
 
 class Config(Terms):
+    split: Split | None = None
     sites: dict[SiteName, SiteConfig] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -96,6 +118,8 @@ class Config(Terms):
         if not self.sites:
             raise ValueError('it names no site. Give each a table such as [sites.north] with data = "north.csv".')
         self.check_members(self.sites)
+        if self.split and (strays := [name for name in self.sites if name not in self.split.names]):
+            raise ValueError(f"the split has the sites site-1 to site-{self.split.sites}, and no {strays[0]!r}.")
         return self
 
     @property
@@ -111,12 +135,13 @@ def _read_table(path: Path) -> dict[str, Any]:
 
 
 def load_terms(path: Path) -> Terms:
-    """Read a configuration for real sites. Its `sites` tables are a simulation's, and do not count."""
-    return validate(Terms, {key: value for key, value in _read_table(path).items() if key != "sites"})
+    """Read a configuration for real sites. The tables that are a simulation's do not count."""
+    simulated = ("sites", "split", ARENA)
+    return validate(Terms, {key: value for key, value in _read_table(path).items() if key not in simulated})
 
 
-def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
-    """Read a configuration, change it by `settings` (dotted keys), and resolve its paths against its folder."""
+def load_table(path: Path, settings: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Read a configuration, and change it by `settings` (dotted keys)."""
     table = _read_table(path)
     for key, value in settings:
         *parents, last = key.split(".")
@@ -126,6 +151,19 @@ def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
             if not isinstance(inner, dict):
                 raise BractError(f"Cannot set {key}: {parent} is a value, not a table.", f"Set {parent} itself.")
         inner[last] = value
+    return table
+
+
+def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
+    """Read a simulation's configuration, and resolve its paths against its folder."""
+    table = load_table(path, settings)
+    table.pop(ARENA, None)
+    if isinstance(table.get("split"), dict) and isinstance(given := table.get("sites", {}), dict):
+        split = validate(Split, table["split"], where="split")
+        sites: dict[str, Any] = {name: {} for name in split.names}
+        table["sites"] = {
+            name: own | {"data": split.data} if isinstance(own, dict) else own for name, own in (sites | given).items()
+        }
     config = validate(Config, table)
     folder = path.absolute().parent
     sites = {

@@ -19,6 +19,10 @@ class Refused(BractError):
     """Another party sent something that breaks the protocol."""
 
 
+class Unsupported(BractError):
+    """A simulation asks of a task what makes no sense for it."""
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """Names for a sentence, however many there are."""
     every = list(names)

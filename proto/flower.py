@@ -8,11 +8,14 @@ from collections.abc import Iterable
 from functools import cache
 from uuid import uuid4
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Error, Message, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as WireMessage
 from flwr.serverapp import Grid, ServerApp
+from flwr.serverapp.strategy import FedAvg as FlowerFedAvg
+from flwr.serverapp.strategy import FedTrimmedAvg
+from flwr.serverapp.strategy import Strategy as FlowerStrategy
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -20,8 +23,8 @@ from .charter import Charter, sha256
 from .errors import Refused
 
 __all__ = [
-    "Array", "ArrayRecord", "ClientApp", "ConfigRecord", "Context", "Error", "Grid", "Message", "RecordDict",
-    "Run", "ServerApp",
+    "Array", "ArrayRecord", "ClientApp", "ConfigRecord", "Context", "Error", "FedTrimmedAvg", "FlowerFedAvg",
+    "FlowerStrategy", "Grid", "Message", "MetricRecord", "RecordDict", "Run", "ServerApp",
 ]  # fmt: skip
 
 
@@ -40,6 +43,12 @@ def enter(charter: Charter, name: str) -> Context:
     TaskIdentity.run_id = TaskIdentity.task_id = run_id = node_id(charter.run)
     TaskIdentity.node_id = node_id(name)
     return Context(run_id=run_id, node_id=node_id(name), node_config={}, state=RecordDict(), run_config={})
+
+
+def reply(message: Message, content: RecordDict) -> Message:
+    """The reply that a node would give to a message that no `Grid` has carried."""
+    stamp(message)
+    return Message(content, reply_to=message)
 
 
 def stamp(message: Message) -> str:

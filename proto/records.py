@@ -14,6 +14,7 @@ Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
 """One line that is safe to show on a terminal."""
 Amount = Annotated[float, Field(ge=0, le=1e100)]
 Tally = Annotated[int, Field(ge=0, lt=2**63)]
+Numbers = list[Annotated[int, Field(gt=-(2**31), lt=2**31)]]
 
 
 class RunRecord(Frozen):
@@ -74,6 +75,14 @@ class Keys(RunRecord):
     sealed: dict[Text, Digest]
 
 
+class Code(RunRecord):
+    """The hash of a plug-in strategy's source, from here on. Each party runs only code that it has itself."""
+
+    kind: Literal["code"] = "code"
+    by_server = True
+    digest: Digest
+
+
 class Ready(RunRecord):
     """A site has its data. The norm of its first update helps to set the first bound."""
 
@@ -124,15 +133,18 @@ class Challenge(RoundRecord):
     by_server = True
     sites: list[Text]
     seed: Digest
+    guide: Text | None = None
+    """The site that also encrypts the heading: the direction from the first model to this one, which all sites know."""
 
 
 class Sketch(RoundRecord):
     kind: Literal["sketch"] = "sketch"
     payload: Digest
+    heading: Digest | None = None
 
 
 class Intake(RoundRecord):
-    """Whose updates are in the round, and the ciphertext of their inner products."""
+    """Whose updates are in the round, and the ciphertexts of their products with each other and with the heading."""
 
     kind: Literal["intake"] = "intake"
     by_server = True
@@ -140,6 +152,7 @@ class Intake(RoundRecord):
     left_out: dict[Text, Text]
     check_seed: Digest | None
     products: Digest | None
+    progress: Digest | None = None
 
 
 class Answer(RoundRecord):
@@ -147,10 +160,19 @@ class Answer(RoundRecord):
 
     kind: Literal["answer"] = "answer"
     products: Digest
+    progress: Digest | None = None
+    """That of the products with the heading, if this site's own came out right."""
 
     @staticmethod
     def digest(products: list[int]) -> str:
         return sha256(",".join(map(str, products)).encode())
+
+
+class Scores(RoundRecord):
+    """Step 3 under open scoring: the error of each site's model on this site's validation data."""
+
+    kind: Literal["scores"] = "scores"
+    errors: dict[Text, Amount]
 
 
 class Weighing(RoundRecord):
@@ -158,7 +180,8 @@ class Weighing(RoundRecord):
 
     kind: Literal["weighing"] = "weighing"
     by_server = True
-    products: list[Annotated[int, Field(gt=-(2**31), lt=2**31)]] | None
+    products: Numbers | None
+    progress: Numbers | None = None
     unfit: list[Text]
     quality: dict[Text, float]
     weights: dict[Text, int]
@@ -238,8 +261,9 @@ class End(RunRecord):
 
 
 Record = Annotated[
-    Founding | Proposal | Consent | Amendment | Dealing | Keys | Ready | Opening | Snapshot | Update | Abstention
-    | Challenge | Sketch | Intake | Answer | Weighing | Vote | Probe | Finding | Outcome | Result | End,
+    Founding | Proposal | Consent | Amendment | Dealing | Keys | Code | Ready | Opening | Snapshot | Update
+    | Abstention | Challenge | Sketch | Intake | Answer | Scores | Weighing | Vote | Probe | Finding | Outcome | Result
+    | End,
     Field(discriminator="kind"),
 ]  # fmt: skip
 

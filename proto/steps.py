@@ -17,8 +17,9 @@ class Step(StrEnum):
     SHARE = "query.share"  # a member's name; the model, sealed to that member
     CATCH_UP = "query.catch_up"  # that snapshot; nothing
     TRAIN = "train.update"  # nothing; the update
-    SKETCH = "query.sketch"  # nothing; the sketch
-    ANSWER = "query.answer"  # the inner products; the same, decrypted and rounded
+    SKETCH = "query.sketch"  # nothing; the sketch, and from the guide the heading
+    ANSWER = "query.answer"  # the inner products and any progress; the same, decrypted and rounded
+    SCORE = "evaluate.score"  # under open scoring, every update of the round; nothing
     VOTE = "evaluate.vote"  # the sum; nothing
     PROBE = "query.probe"  # the projections; nothing
     COSIGN = "query.cosign"
@@ -29,9 +30,9 @@ class Step(StrEnum):
 MAX_MESSAGE_BYTES = 2**34
 
 
-def message_limit(*, members: int, parameters: int, model_bytes: int) -> int:
-    """More than any honest message of a run: the sealed keys, a sum, or a snapshot."""
-    return min(MAX_MESSAGE_BYTES, 2**24 + 2**18 * members + 17 * parameters + model_bytes)
+def message_limit(*, members: int, parameters: int, model_bytes: int, updates: int = 1) -> int:
+    """More than any honest message of a run: the sealed keys, a sum, a snapshot, or that many updates."""
+    return min(MAX_MESSAGE_BYTES, 2**24 + 2**18 * members + 17 * parameters * updates + model_bytes)
 
 
 def wrap(round: int, payloads: Sequence[bytes]) -> RecordDict:

@@ -1,13 +1,28 @@
 """A ledger's records, filed by round, kind and author."""
 
 from collections import defaultdict
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 from .charter import Charter
 from .config import SERVER
 from .errors import Refused, listed
 from .membership import MEMBERSHIP, Membership
-from .records import End, Entry, Founding, Keys, Opening, Outcome, RoundRecord, RunRecord, Weighing
+from .records import (
+    Challenge,
+    Code,
+    End,
+    Entry,
+    Founding,
+    Keys,
+    Opening,
+    Outcome,
+    Record,
+    RoundRecord,
+    RunRecord,
+    Sketch,
+    Weighing,
+)
 
 R = TypeVar("R", bound=RunRecord | RoundRecord)
 
@@ -35,6 +50,12 @@ class Round:
         """The record of a kind that has only one author, if it is there yet."""
         return next(iter(self.all(kind).values()), None)
 
+    @property
+    def heading(self) -> str | None:
+        """The hash of the heading that the round's guide has signed."""
+        guide = challenge.guide if (challenge := self.get(Challenge)) else None
+        return self.all(Sketch)[guide].heading if guide in self.all(Sketch) else None
+
     def __getitem__(self, kind: type[R]) -> R:
         if (record := self.get(kind)) is None:
             raise Refused(f"round {self.number} has no {kind.__name__.lower()} on record")
@@ -47,6 +68,8 @@ class Transcript:
         self.membership = Membership(charter)
         self.run = Round(0, charter)
         self.rounds: list[Round] = []
+        self.codes: list[tuple[int, str]] = []
+        """Each code that a plug-in strategy has had, with the first round that it weighed."""
 
     @property
     def charter(self) -> Charter:
@@ -56,6 +79,10 @@ class Transcript:
     def model(self) -> str | None:
         """The model that the members should hold, once a round has opened."""
         return (self.rounds[-1].get(Outcome) or self.rounds[-1][Opening]).model if self.rounds else None
+
+    @property
+    def code(self) -> str | None:
+        return self.codes[-1][1] if self.codes else None
 
     @property
     def between_rounds(self) -> bool:
@@ -86,6 +113,10 @@ class Transcript:
             self.membership.add(author, record, between_rounds=self.between_rounds)
             if not isinstance(record, Founding):
                 return
+        elif isinstance(record, Code):
+            self.codes.append(
+                (len(self.rounds) + (not self.rounds or bool(self.rounds[-1].get(Weighing))), record.digest)
+            )
         elif isinstance(record, Opening):
             if not (self.between_rounds and record.round == len(self.rounds) + 1):
                 raise Refused(f"round {record.round} cannot open now")
@@ -96,3 +127,14 @@ class Transcript:
             raise Refused(f"round {record.round} is closed")
         self.round(record.round).all(type(record))[author] = record
         self.membership.final = isinstance(record, End)
+
+
+class Recorder(Protocol):
+    """Where a round's parties put their records: the ledger, or the arena's transcript."""
+
+    @property
+    def transcript(self) -> Transcript: ...
+
+    def append(self, record: Record) -> object: ...
+
+    def decide(self, decision: Callable[[], Record]) -> None: ...

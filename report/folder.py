@@ -13,8 +13,10 @@ ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
 _logger = logging.getLogger(__name__)
 
 
-def read_preview(site_folder: Path) -> Preview:
-    return Preview.model_validate_json((site_folder / files.PREVIEW).read_bytes())
+def read_previews(site_folders: dict[str, Path]) -> dict[str, Preview]:
+    """Not every task has one."""
+    paths = {site: folder / files.PREVIEW for site, folder in site_folders.items()}
+    return {site: Preview.model_validate_json(path.read_bytes()) for site, path in paths.items() if path.exists()}
 
 
 def write(
@@ -31,9 +33,9 @@ def write(
 def publish(own: Path, *, out: Path, site: str | None = None) -> Summary:
     """Audit a party's own copy of an ended run, and report on it. Only a site's own report plots its data."""
     audited = audit(own)
-    rounds = [summarise_round(round) for round in audited.log.transcript.closed]
+    rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
     summary = summarise(audited.log, rounds, {})
-    write(out, audited.log, summary, rounds, {site: read_preview(own)} if site else {}, str(audited))
+    write(out, audited.log, summary, rounds, read_previews({site: own} if site else {}), str(audited))
     why = f", since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}" * (summary.status == "stopped")
     _logger.info("The run has %s after %d rounds%s. Report: %s", summary.status, summary.rounds, why, out / REPORT)
     return summary

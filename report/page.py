@@ -29,6 +29,8 @@ def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dic
             summary=summary,
             rounds=rounds,
             audited=audited,
+            reasons={round.round: _grouped(round) for round in rounds},
+            code_changes=log.transcript.codes[1:],
             amendments=[
                 (new.fingerprint, new.changes_from(old)) for old, new in pairwise(log.transcript.membership.charters)
             ],
@@ -46,3 +48,11 @@ def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dic
             ],
         )
     )
+
+
+def _grouped(round: RoundSummary) -> list[tuple[list[str], str, str]]:
+    """Sites, with the share and the reason that they have in common. The least trusted come first."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for site in sorted(round.reasons, key=round.weights.__getitem__):
+        groups.setdefault((f"{round.weights[site]:.1%}", round.reasons[site]), []).append(site)
+    return [(sites, share, reason) for (share, reason), sites in groups.items()]

@@ -3,11 +3,14 @@
 import statistics
 from typing import Literal
 
+from pydantic import Field
+
 from ..audit.findings import notes
 from ..ledger.log import Log
 from ..proto.records import End, Founding, Outcome, Result, Vote, Weighing
 from ..proto.schema import Frozen
 from ..proto.transcript import Round
+from .reasons import reasons
 
 
 class RoundSummary(Frozen):
@@ -22,6 +25,8 @@ class RoundSummary(Frozen):
     """Each member's share of the sum."""
     notes: dict[str, str]
     """Why a site was left out, or what else it is on record for."""
+    reasons: dict[str, str] = Field(default_factory=dict)
+    """Why each member got its share."""
     bytes_up: int
     bytes_down: int
 
@@ -47,7 +52,8 @@ class Summary(Frozen):
     sites: dict[str, SiteSummary]
 
 
-def summarise_round(round: Round) -> RoundSummary:
+def summarise_round(round: Round, explained: dict[int, dict[str, str]]) -> RoundSummary:
+    """`explained` is a referee's `reasons`."""
     outcome = round[Outcome]
     accepted, shares = outcome.verdict == "accepted", round[Weighing].shares
     errors = {
@@ -63,15 +69,21 @@ def summarise_round(round: Round) -> RoundSummary:
         errors=errors,
         weights={site: shares.get(site, 0.0) for site in round.charter.members},
         notes=notes(round),
+        reasons=reasons(round, explained.get(round.number, {})),
         bytes_up=outcome.bytes_up,
         bytes_down=outcome.bytes_down,
     )
 
 
+def mean_weights(rounds: list[RoundSummary], sites: list[str]) -> dict[str, float]:
+    accepted = [round for round in rounds if round.verdict == "accepted"]
+    return {site: statistics.fmean([round.weights.get(site, 0) for round in accepted] or [0]) for site in sites}
+
+
 def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | None]) -> Summary:
     run = log.transcript.run
     members = {site: None for charter in log.transcript.membership.charters for site in charter.members}
-    accepted = [round for round in rounds if round.verdict == "accepted"]
+    weights = mean_weights(rounds, list(members))
     end = run.get(End)
     ended = (end and end.milliseconds) or (log.checkpoints[-1].milliseconds if log.checkpoints else 0)
     results = run.all(Result)
@@ -85,7 +97,7 @@ def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | Non
         model_sha256=run[End].model if log.ended else None,
         sites={
             site: SiteSummary(
-                weight=statistics.fmean([round.weights.get(site, 0) for round in accepted] or [0]),
+                weight=weights[site],
                 metrics=results[site].metrics if site in results else {},
                 model_sha256=results[site].model if site in results else None,
                 attack=attacks.get(site),

@@ -24,12 +24,13 @@ class Desk:
         *,
         keep_ciphertexts: bool = False,
         latest: Callable[[], Charter] | None = None,
+        home: Path | None = None,
     ) -> None:
         """`latest` gives the charter as the operator wants it now, which the server then proposes."""
         self.identity, self.secret = Identity.read(folder), ensure_secret(folder)
         self.keep_ciphertexts, self.latest = keep_ciphertexts, latest or (lambda: charter)
         log = Log(charter)
-        self.referee = Referee(log.transcript, chartered_strategy(charter))
+        self.referee = Referee(log.transcript, chartered_strategy(charter, home))
         log.observe = self.referee.observe
         self.ledger = LedgerClient(self.identity, log, Store(folder, writable=True))
         self.payloads = Payloads(folder / files.PAYLOADS)

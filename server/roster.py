@@ -99,6 +99,12 @@ class Roster:
         lost = [site for site, digest in signed.items() if digest not in self._payloads]
         self._converse(step, lost, conversation, lambda replies: len(replies) == len(lost), wait_for_unconnected=True)
 
+    def connected(self) -> set[str]:
+        return flower.connected(self._grid, self._transcript.charter.members)
+
+    def why_absent(self, site: str) -> str:
+        return self._attendance.why_absent(site)
+
     def _join(self, site: str) -> Conversation:
         if site in self.joined:
             return []
@@ -110,7 +116,7 @@ class Roster:
                 self.complaints.add((site, membership.dealing.dealer))
                 raise
         if Step.CATCH_UP.encode() in needs:
-            if not (donors := sorted(self.joined & self._connected())):
+            if not (donors := sorted(self.joined & self.connected())):
                 raise Refused("it lacks the model, and no site that has it is connected")
             # Each in turn, so that one that hangs or cheats is not asked for ever.
             donor = donors[self._asked_to_share[site] % len(donors)]
@@ -142,7 +148,7 @@ class Roster:
                 if tries[site] < 2 + ticks // 2 * (not waited):
                     tries[site] += 1
                     self._advance(site, begin(site), None, replies)
-            suffice, idle, connected = until(replies), self._idle(sites, replies), self._connected()
+            suffice, idle, connected = until(replies), self._idle(sites, replies), self.connected()
             awaited = [site for site in sites if site not in replies]
             if suffice:
                 excused = {*idle, *attendance.silent}
@@ -221,9 +227,6 @@ class Roster:
         self._attendance.awaited, self._said = [], None
         for call in self._calls.values():
             call.conversation = None
-
-    def _connected(self) -> set[str]:
-        return flower.connected(self._grid, self._transcript.charter.members)
 
     def _say(self, troubled: list[str], connected: set[str]) -> None:
         if troubled and self._said != (news := (troubled, connected, self._attendance.seconds_left is None)):

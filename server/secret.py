@@ -4,6 +4,7 @@ import secrets
 from pathlib import Path
 
 from ..proto import files
+from ..proto.charter import sha256
 
 FILE = "sketch.secret"
 
@@ -12,3 +13,8 @@ def ensure_secret(folder: Path) -> bytes:
     if not (folder / FILE).exists():
         files.write(folder / FILE, secrets.token_bytes(32), secret=True)
     return (folder / FILE).read_bytes()
+
+
+def simulated_secret(seed: int) -> bytes:
+    """In a simulation the sketches follow the seed, so that a run repeats exactly. Keys never do."""
+    return sha256(f"sketch {seed}".encode()).encode()

@@ -18,12 +18,17 @@ from ..proto.preview import Preview
 from ..proto.records import Result
 from ..report import folder as folders
 from ..report.summary import RoundSummary, Summary, summarise, summarise_round
+from ..strategies import chartered_strategy
+from ..strategies.referee import Referee
 
 
 class Collector:
-    def __init__(self, config: Config, ledger: Store, site_folder: Callable[[str], Path]) -> None:
+    def __init__(self, config: Config, home: Path, ledger: Store, site_folder: Callable[[str], Path]) -> None:
         self._ledger, self._site_folder = ledger, site_folder
         self._attacks = {name: site.attack and Path(site.attack).name for name, site in config.sites.items()}
+        self._home, name = home, config.strategy.name
+        self._file = str(home / Path(name).expanduser()) if ".py:" in name else None
+        self._reasons: dict[int, dict[str, str]] = {}
         self.log: Log | None = None
         self.rounds: list[RoundSummary] = []
 
@@ -32,9 +37,12 @@ class Collector:
         page = self._ledger.read(self.log.position if self.log else None)
         if not self.log and not page.entries:
             return []
-        self.log = log = self.log or Log(charter_in(page.entries[0]))
+        if not (log := self.log):
+            self.log = log = Log(charter_in(page.entries[0]))
+            referee = Referee(log.transcript, chartered_strategy(log.charter, self._home), explains=True)
+            log.observe, self._reasons = referee.observe, referee.reasons
         log.extend(page)
-        new = [summarise_round(round) for round in log.transcript.closed[len(self.rounds) :]]
+        new = [summarise_round(round, self._reasons) for round in log.transcript.closed[len(self.rounds) :]]
         self.rounds += new
         return new
 
@@ -57,7 +65,7 @@ class Collector:
         for site in self._finishers()[:1]:
             files.write(out / files.MODEL, (self._site_folder(site) / files.MODEL).read_bytes())
         try:
-            audited = str(audit(out))
+            audited = str(audit(out, strategy=self._file))
         except BractError as error:
             if self.log.ended:
                 raise
@@ -67,7 +75,7 @@ class Collector:
         return summary
 
     def _previews(self) -> dict[str, Preview]:
-        return {site: folders.read_preview(self._site_folder(site)) for site in self._finishers()}
+        return folders.read_previews({site: self._site_folder(site) for site in self._finishers()})
 
     def _finishers(self) -> list[str]:
         return [site for site in self._attacks if (self._site_folder(site) / files.MODEL).exists()]

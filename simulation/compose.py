@@ -57,7 +57,7 @@ def _report(config: Config) -> None:
     progress.start()
     while not (_PARTIES / LEDGER / stores.FILE).exists():
         time.sleep(0.2)
-    collector = Collector(config, Store(_PARTIES / LEDGER, writable=False), _PARTIES.joinpath)
+    collector = Collector(config, _CONFIG.parent, Store(_PARTIES / LEDGER, writable=False), _PARTIES.joinpath)
     drawn = 0.0
     while not collector.complete:
         time.sleep(0.3)
@@ -94,7 +94,7 @@ def main(name: str) -> None:
         if name == "report":
             _report(config)
         elif name in (SERVER, LEDGER, *config.sites):
-            Stage(config, _EXCHANGE, _ADDRESSES, "0.0.0.0").play(name, _OWN)
+            Stage(config, _CONFIG.parent, _EXCHANGE, _ADDRESSES, "0.0.0.0").play(name, _OWN)
         else:
             raise BractError(f"The configuration has no site {name!r}.", "Give each site a service of the same name.")
     except BractError as error:

@@ -9,7 +9,6 @@ import importlib
 import logging
 import multiprocessing
 import os
-import shutil
 import sys
 import threading
 from collections import Counter
@@ -88,7 +87,7 @@ def main(workspace: Workspace) -> None:
         for party in parties.values():
             party.join()
         if abandoned.is_set():  # the caller was killed, and cannot remove the keys
-            shutil.rmtree(workspace.root)
+            workspace.remove()
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..crypto.identity import Identity
 from ..proto import charter as charters
 from ..proto import files, ports
-from ..proto.charter import Charter, Party, Service, sha256
+from ..proto.charter import Charter, Party, Service
 from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
 from ..server import secret
@@ -21,6 +21,8 @@ from ..strategies import make_strategy
 @dataclass(frozen=True)
 class Stage:
     config: Config
+    home: Path
+    """The folder that a strategy's file is relative to."""
     exchange: Path
     addresses: dict[str, str]
     """Where the others reach the server and the ledger."""
@@ -38,9 +40,8 @@ class Stage:
             from ..server.app import serve
             from ..server.desk import Desk
 
-            # Here the sketches follow the seed, so that a run repeats exactly. Keys never do.
-            files.write(folder / secret.FILE, sha256(f"sketch {self.config.seed}".encode()).encode(), secret=True)
-            serve(Desk(folder, self._enter(name, folder)), address=self._listen_on(name))
+            files.write(folder / secret.FILE, secret.simulated_secret(self.config.seed), secret=True)
+            serve(Desk(folder, self._enter(name, folder), home=self.home), address=self._listen_on(name))
         else:
             from ..clients.app import attend
             from ..clients.learner import Learner
@@ -49,8 +50,9 @@ class Stage:
 
             # A site with bad data fails here, before there is a charter, so nobody starts to train.
             site = self.config.sites[name]
-            learner = Learner(name, self.config.terms, site, make_conduct(site.attack))
-            attend(Site(folder, self._enter(name, folder), learner))
+            conduct = make_conduct(site.attack)
+            learner = Learner(name, self.config.terms, site, conduct, home=self.home, split=self.config.split)
+            attend(Site(folder, self._enter(name, folder), learner, self.home))
 
     def _enter(self, name: str, folder: Path) -> Charter:
         party = Identity.ensure(folder, name).party
@@ -76,7 +78,7 @@ class Stage:
 
         return Charter(
             terms=self.config.terms,
-            strategy_version=make_strategy(self.config.strategy).version,
+            strategy_version=make_strategy(self.config.terms, self.home).version,
             server=Service(address=self.addresses[SERVER], party=party(SERVER)),
             ledger=Service(address=self.addresses[LEDGER], party=party(LEDGER)),
             members={name: party(name) for name in self.config.sites},

@@ -3,23 +3,22 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..ledger.store import Store
-from ..proto.config import LEDGER, SERVER, load_config
+from ..proto.config import LEDGER, SERVER, Config, load_config
 from ..proto.errors import BractError
+from ..proto.plugins import PluginFault
 from ..proto.ports import check_pair, reserve
 from ..report.folder import ROUNDS
 from ..report.summary import RoundSummary, Summary
-from ..strategies import make_strategy
+from ..strategies import check_strategy
 from .collector import Collector
+from .folders import claimed
 from .progress import Progress, stalled
 from .roles import Stage
 from .workspace import Workspace
@@ -48,17 +47,17 @@ def simulate(
 
     `settings` change the configuration by dotted keys, such as `{"task.horizon": "6h"}`. The server listens on
     `port` and the ledger on the next; by default, on any that are free. Raises `BractError` for bad input, and
-    if the run stops early; the folder then holds the rounds so far.
+    if the run stops early; the folder then holds the rounds so far. A run that its strategy has stopped goes on
+    when it is given the same `out` again.
     """
-    federation = load_config(Path(config or DEMO), (settings or {}).items())
-    make_strategy(federation.strategy)
-    addresses = _addresses(port)
+    path = Path(config or DEMO)
+    federation = load_config(path, (settings or {}).items())
+    home = Path(config).absolute().parent if config else Path.cwd()
+    check_strategy(federation.terms, home)
     progress = Progress(federation, quiet=quiet)
-    with _claimed(out) as folder, tempfile.TemporaryDirectory(prefix="bract-") as private:
-        workspace = Workspace(Path(private))
-        workspace.set_stage(Stage(federation, workspace.root / "exchange", addresses, _HOST))
+    with _staged(federation, home, out, port) as (folder, workspace):
         with closing(Store(workspace.folder(LEDGER), writable=True)) as ledger:
-            collector = Collector(federation, ledger, workspace.folder)
+            collector = Collector(federation, home, ledger, workspace.folder)
             progress.start()
             try:
                 with _launched(workspace, len(federation.sites)) as running:
@@ -82,6 +81,41 @@ def simulate(
     if summary.status == "stopped":
         raise stalled(collector.rounds, folder)
     return Run(folder, summary, collector.rounds)
+
+
+@contextmanager
+def _staged(
+    federation: Config, home: Path, out: str | os.PathLike[str] | None, port: int | None
+) -> Iterator[tuple[Path, Workspace]]:
+    """The run folder and the private one, which goes with the run unless a plug-in has stopped that."""
+    with ExitStack() as stack:
+        if out and (workspace := Workspace.left_for(folder := Path(out))):
+            stage = workspace.stage()
+            if stage.config != federation:
+                raise BractError(
+                    f"The run in {folder} has another configuration.",
+                    "To resume it, change only the strategy's code. For a new run, choose a new folder with --out.",
+                )
+            for address in stage.addresses.values():
+                reserve(address, option="a new --out").close()
+            workspace.take_up(folder)
+        else:
+            addresses = _addresses(port)
+            folder, workspace = stack.enter_context(claimed(out, ROUNDS)), Workspace.new()
+            workspace.set_stage(Stage(federation, home, workspace.root / "exchange", addresses, _HOST))
+        removal = stack.enter_context(ExitStack())
+        removal.callback(workspace.remove)
+        try:
+            yield folder, workspace
+        except PluginFault as fault:
+            if not (folder / ROUNDS).stat().st_size:
+                raise
+            workspace.leave_for(folder)
+            removal.pop_all()
+            remedy = (
+                f"Fix it, and run the command again with --out {folder}. The run then goes on from where it stopped."
+            )
+            raise PluginFault(fault.cause, remedy) from None
 
 
 @contextmanager
@@ -114,35 +148,6 @@ def _launched(workspace: Workspace, sites: int) -> Iterator[Callable[[], bool]]:
             with suppress(OSError):
                 launcher.stdin.write(b"!")
             launcher.wait()
-
-
-@contextmanager
-def _claimed(out: str | os.PathLike[str] | None) -> Iterator[Path]:
-    """A folder that holds no other run, and that no run begun at the same moment can take."""
-    stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
-    choices = [Path(out)] if out else (Path("runs", f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
-    for folder in choices:
-        new = not folder.exists()
-        try:
-            if not new and (folder.is_file() or any(folder.iterdir())):
-                continue
-            folder.mkdir(parents=True, exist_ok=True)
-            os.close(os.open(folder / ROUNDS, os.O_CREAT | os.O_EXCL, 0o666))
-        except OSError as error:
-            if (folder / ROUNDS).exists():
-                continue
-            raise BractError(
-                f"Cannot write to {folder}: {error.strerror}.", "Choose another folder with --out."
-            ) from None
-        try:
-            yield folder
-        finally:
-            if not (folder / ROUNDS).stat().st_size:  # no round closed, so there is nothing to keep
-                (folder / ROUNDS).unlink()
-                if new and not any(folder.iterdir()):
-                    folder.rmdir()
-        return
-    raise BractError(f"{out} already holds something, and a run never overwrites.", "Choose a new folder with --out.")
 
 
 def _addresses(port: int | None) -> dict[str, str]:

@@ -1,108 +1,190 @@
-"""Strategy `poq`: paper 1's proof of quality, with inner products in place of test accuracy."""
+"""Strategy `poq`: paper 1's proof of quality, read from inner products."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
 from ..crypto.fixed import Floats
 from .base import Evidence, State, Strategy, Weights
+from .panel import DOUBTED, Panel, ramp
+from .quality import History, final_quality, granted
 
-# Trust falls from full at the first value to its least at the second.
+# Trust falls from full at the first value to none at the second.
+_LONG = (2.3, 3.0)
+_SHORT = (0.3, 0.1)
 _AGREEMENT = (-0.03, -0.10)
-_SIZE = (1.6, 2.2)
-_DOUBTED = 0.02
-"""The least trust short of none. An honest site whose data is from another season can end up here."""
-_DISTRUSTED_SIZE = 3
-_TINY = 1e-9
+_TESTED = (1.5, 2.0)
+
+_CLIP = 1.6
+_RECENT, _MIDDLING = 0.6, 0.8
+"""The decays of what must show within a round or two, and within five or so."""
+_FORGIVEN = 0.1
+"""How much of a veto's mark fades in a round."""
+_ONWARD = 0.04
+"""The cosine with the heading from which a site counts as carrying the progress on."""
+
+
+@dataclass(frozen=True)
+class _Check:
+    trust: Floats
+    finding: str
+    """What the report says of a site that lost trust by it, with `figure` filled in."""
+    figure: Floats
 
 
 class PoQ(Strategy):
-    """A site keeps full quality unless it persistently pulls far harder than the majority, or against it.
+    """Full quality, unless a site pulls far harder than the majority, against it, or with a small group.
 
     Honest sites differ, so quality is not proportional to agreement. Near the optimum they even pull
     against each other; but by then updates are short, and count little beside the early ones.
     """
 
-    decay: float = Field(0.9, gt=0, lt=1)
-    """Eq 2's eta: how much a round counts beside the next."""
-    indirect: float = Field(0.3, ge=0, le=1)
-    """Eq 1's lambda: the share of the others' opinions."""
+    version = 2
+    needs_progress = True
+
+    decay: float = Field(0.97, gt=0, lt=1, description="Eq 2's eta: how much a round counts beside the next.")
+    indirect: float = Field(0.3, ge=0, le=1, description="Eq 1's lambda: the share of the others' opinions.")
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
-        here = [evidence.members.index(site) for site in evidence.sites]
-        pairs = np.ix_(here, here)
-        anchor = evidence.sites.index(evidence.anchor) if evidence.anchor in evidence.sites else None
-        (products, rounds), standing = _recall(state, evidence.members)
+        state, checks = self._assess(state, evidence)
+        return state, evidence.by_site(_trust(checks))
 
-        # Eq 2, over the rounds that each pair has shared.
-        products[pairs] = self.decay * products[pairs] + evidence.gram
-        rounds[pairs] = self.decay * rounds[pairs] + 1
-        usual = products[pairs] / rounds[pairs]
-        norms = _norms(usual, evidence.bound)
-        agreement = _granted(final_quality((usual / np.outer(norms, norms)).clip(-1, 1), self.indirect), anchor)
-        size = norms / _typical(norms, anchor)
-        trust = (_ramp(agreement, *_AGREEMENT) * _ramp(size, *_SIZE)).clip(_DOUBTED) * (size < _DISTRUSTED_SIZE)
-        if len(here) < 3:  # no majority can tell which of two is the odd one
-            trust[:] = 1
+    def explain(self, state: State, evidence: Evidence) -> dict[str, str]:
+        checks = self._assess(state, evidence)[1]
 
-        standing = 1 - self.decay * (1 - standing)
-        standing *= [1 - evidence.last_vetoed.get(site, 0) for site in evidence.members]
-        # Nobody can open an unusually long update to clip it, but a lower weight does the same.
-        now = _norms(evidence.gram, evidence.bound)
-        quality = (
-            trust
-            * standing[here].clip(_DOUBTED)
-            * np.minimum(1, _SIZE[0] * max(_typical(now, anchor), _typical(norms, anchor)) / now)
+        def findings(index: int) -> str:
+            left, said = 1.0, list[str]()
+            for check in sorted(checks, key=lambda check: check.trust[index]):
+                if (trust := check.trust[index]) < 0.995 and left > DOUBTED:
+                    finding = check.finding.format(check.figure[index])
+                    said.append(f"{finding}, which costs {1 - trust:.0%} of {'the rest' if said else 'its quality'}.")
+                    left *= trust
+            return " ".join(said) or "Nothing counts against it, so it has full quality."
+
+        return {site: findings(index) for index, site in enumerate(evidence.sites)}
+
+    def _assess(self, state: State, evidence: Evidence) -> tuple[State, list[_Check]]:
+        sites, history = evidence.sites, History(state, evidence)
+        standing, (onward, turned) = _standing(state, evidence), _turncoats(state, evidence)
+        vetoes = np.array([standing[site] for site in sites])
+        loyal = np.array([DOUBTED if site in turned else 1 for site in sites])
+        compared = self._compare(evidence, history, loyal)
+        checks = [_Check(vetoes.clip(DOUBTED), "It had a share in a vetoed round", vetoes)]
+        if len(sites) > 2:  # no majority can tell which of two is the odd one
+            checks += [*compared, *([self._test(evidence, history)] if evidence.tested else [])]
+        return history.state | {"standing": standing, "onward": onward, "turned": turned}, checks
+
+    def _compare(self, evidence: Evidence, history: History, loyal: Floats) -> list[_Check]:
+        plain, now = Panel.plain(evidence), evidence.norms
+        products = np.where(np.eye(len(now)), 1, evidence.cosines) * np.outer(now, now)
+        lasting, middling = history.mean("lasting", products, self.decay), history.mean("middling", products, _MIDDLING)
+        recent = history.mean("recent", products / plain.typical(now) ** 2, _RECENT)
+        if len(now) < 3:
+            return []
+        lately, everyone = np.sqrt(recent.diagonal()), plain.with_copies(_cosines(recent))
+        # An honest site that is left out pulls ever harder, so its length in the earlier rounds counts too.
+        overall = np.sqrt(lately * np.sqrt(lasting.diagonal()))
+        size = overall / plain.typical(overall)
+        ordinary = everyone.heeding((ramp(size, *_LONG) * ramp(size, *_SHORT) * loyal).clip(DOUBTED))
+
+        ratings = [final_quality(_cosines(means), self.indirect) for means in (lasting, middling)]
+        judges = ordinary.best(ratings[0])
+        agreement, of_late = map(judges.rate, ratings)
+        agrees = ramp(agreement, *_AGREEMENT).clip(DOUBTED)
+
+        # Only those who are left set the typical length, or a group of short updates would make the rest look long.
+        size, lately, now = (norms / ordinary.heeding(agrees).typical(norms) for norms in (overall, lately, now))
+        short = np.minimum(lately, now)
+        checks = [
+            _Check(ramp(size, *_LONG), "Its updates are {:.1f} times the typical length", size),
+            _Check(ramp(short, *_SHORT).clip(DOUBTED), "Its updates are {:.2f} of the typical length", short),
+            _Check(agrees, "Its updates go against the majority's (cosine {:.2f})", agreement),
+            _Check(loyal, "It has turned round, and goes back on the progress that all sites were making", loyal),
+        ]
+        trust, progress = _trust(checks), (evidence.round - 1) / evidence.rounds
+        return [
+            *checks,
+            _outsiders([agreement, of_late], judges, everyone.heeding(trust)),
+            _groups(lately, _cosines(recent), judges, everyone.heeding(trust.round()), progress),
+            _Check(everyone.voices, "It is one of {:.0f} sites with all but the same updates", 1 / everyone.voices),
+            # Nobody can open a long update to clip it, but a lower weight does the same.
+            _Check(np.minimum(1, _CLIP / now), f"This update is scaled from {{:.1f}} to {_CLIP} typical lengths", now),
+        ]
+
+    def _test(self, evidence: Evidence, history: History) -> _Check:
+        """The paper's own quality: the accuracy of a site's model on its peers' data."""
+        sites, plain = evidence.sites, Panel.plain(evidence)
+        errors = np.array([[evidence.tested.get(a, {}).get(b, np.nan) for b in sites] for a in sites]).clip(0, 2)
+        direct = np.nan_to_num(history.mean("tested", 1 - errors, self.decay), nan=1)
+        accuracy = granted(final_quality(direct, self.indirect)) if plain.anchor is None else direct[plain.anchor]
+        worse = (1.01 - accuracy) / plain.typical(1.01 - accuracy)
+        return _Check(
+            ramp(worse, *_TESTED).clip(DOUBTED), "Peers find {:.1f} times the usual error in its model", worse
         )
-        state = {
-            "members": evidence.members,
-            "history": [products.tolist(), rounds.tolist()],
-            "standing": standing.tolist(),
-        }
-        return state, dict(zip(evidence.sites, quality.tolist(), strict=True))
 
 
-def _recall(state: State, members: list[str]) -> tuple[Floats, Floats]:
-    """The history and the standing of today's members. A new one starts with none and with full."""
-    history, standing = np.zeros((2, len(members), len(members))), np.ones(len(members))
-    if stayed := [site for site in state.get("members", []) if site in members]:
-        now, then = ([names.index(site) for site in stayed] for names in (members, state["members"]))
-        history[np.ix_([0, 1], now, now)] = np.array(state["history"])[np.ix_([0, 1], then, then)]
-        standing[now] = np.array(state["standing"])[then]
-    return history, standing
+def _outsiders(agreements: list[Floats], judges: Panel, trusted: Panel) -> _Check:
+    """A site that agrees less than half as much as the judges may only be different, but so may an attacker seem.
 
-
-def final_quality(direct: Floats, indirect_share: float) -> Floats:
-    """Paper 1, eqs 1, 3 and 4. `direct[i, j]` is i's direct quality of j; no site's view of itself counts.
-
-    A negative Pearson weight is clipped to 0, and where no weight is left the direct quality stands.
+    So about a sixth of the sites get the benefit of the doubt, and those who agree the most get it first.
     """
-    others = 1 - np.eye(len(direct))
-    rated = direct * others
-    centred = (rated - rated.sum(axis=1, keepdims=True) / max(len(direct) - 1, 1)) * others
-    spread = np.sqrt(np.square(centred).sum(axis=1)).clip(_TINY)
-    likeness = (centred @ centred.T / np.outer(spread, spread)).clip(0) * others
-    total = likeness @ others
-    indirect = np.where(total > _TINY, likeness @ rated / total.clip(_TINY), direct)
-    quality: Floats = (1 - indirect_share) * direct + indirect_share * indirect
-    return quality
+    margin = np.min([agreement - max(0, judges.mean(agreement)) / 2 for agreement in agreements], axis=0)
+    doubt = ramp(margin, -0.06, 0)
+    ahead = (doubt * trusted.voices) @ ramp(margin[:, None] - margin, 0.04, -0.04)
+    room = np.clip(0.16 * max(10, len(margin)) + 0.5 - ahead, 0, 1)
+    finding = "It has little in common with the majority (cosine {:.2f}), and only a few such sites are let in"
+    return _Check((1 - doubt * (1 - room)).clip(DOUBTED), finding, np.min(agreements, axis=0))
 
 
-def _granted(ratings: Floats, anchor: int | None) -> Floats:
-    """For each site, the rating that a majority, itself included, gives it at least; or the anchor's."""
-    ratings = np.where(np.eye(len(ratings)), 1.0, ratings)
-    granted: Floats = np.sort(ratings, axis=0)[-(len(ratings) // 2 + 1)] if anchor is None else ratings[anchor]
-    return granted
+def _groups(size: Floats, cosines: Floats, judges: Panel, trusted: Panel, progress: float) -> _Check:
+    """Each site's largest inner product with another, beyond what their agreement with the majority explains.
+
+    A group's pull, such as a backdoor, is learnt within a few rounds and then no longer shows. Left out, the group
+    pulls ever harder beside the rest. So the limit starts low, while any majority makes as much progress, and rises.
+    """
+    agreement = judges.rate(cosines)
+    expected = (agreement[:, None] + agreement - judges.mean(agreement)).clip(0)
+    # The shorter of two counts, so that nobody can frame a site by sending a long update in its direction.
+    lengths = np.minimum(np.outer(size, size), 1.2 * np.minimum.outer(size, size) ** 2)
+    shared = ((cosines * lengths - expected) * (1 - judges.copying)).max(axis=1)
+    limit = max(min(2.5, 0.1 + 12 * progress**1.5), trusted.lowest_for_majority(shared))
+    finding = f"It shares a pull with another site that the majority lacks ({{:.2f}}, where {limit:.2f} passes)"
+    return _Check(ramp(shared, limit, 1.2 * limit + 0.01).clip(DOUBTED), finding, shared)
 
 
-def _norms(gram: Floats, bound: float) -> Floats:
-    norms: Floats = np.sqrt(gram.diagonal().clip(_TINY * bound**2))
-    return norms
+def _turncoats(state: State, evidence: Evidence) -> tuple[dict[str, float], list[str]]:
+    """Each site's recent cosine with the heading, and the sites that have suddenly turned against that.
+
+    Once sites have stopped agreeing, a reversed update looks like any other beside theirs. In some tasks honest
+    sites go back on the progress too, so this counts only where all have been carrying it on.
+    """
+    before = {site: value for site, value in state.get("onward", {}).items() if site in evidence.members}
+    turned = [site for site in state.get("turned", []) if site in evidence.members]
+    if evidence.progress is None:
+        return before, turned
+    now = evidence.by_site(evidence.progress / evidence.norms)
+    onward = before | {site: _RECENT * before.get(site, value) + (1 - _RECENT) * value for site, value in now.items()}
+    majority = now.get(evidence.anchor or "", sorted(now.values())[(len(now) - 1) // 2])
+    turned = [site for site in turned if onward[site] < max(_ONWARD, majority / 2)]
+    past = {site: before[site] for site in now if site in before and site not in turned}
+    if min([majority, *past.values()]) > _ONWARD:
+        turned += [site for site, value in past.items() if value > 0.1 and now[site] < -value / 2]
+    return onward, sorted(turned)
 
 
-def _typical(norms: Floats, anchor: int | None) -> float:
-    """The norm that more than half the sites do not exceed; or the anchor's."""
-    return float(np.sort(norms)[len(norms) // 2] if anchor is None else norms[anchor])
+def _standing(state: State, evidence: Evidence) -> dict[str, float]:
+    """A veto lowers each contributor's by its share."""
+    marks = {site: (1 - _FORGIVEN) * (1 - state.get("standing", {}).get(site, 1)) for site in evidence.members}
+    return {site: (1 - mark) * (1 - evidence.last_vetoed.get(site, 0)) for site, mark in marks.items()}
 
 
-def _ramp(values: Floats, full: float, none: float) -> Floats:
-    return ((values - none) / (full - none)).clip(0, 1)
+def _trust(checks: list[_Check]) -> Floats:
+    trust: Floats = np.prod([check.trust for check in checks], axis=0)
+    return trust
+
+
+def _cosines(products: Floats) -> Floats:
+    norms = np.sqrt(products.diagonal())
+    cosines: Floats = (products / np.outer(norms, norms)).clip(-1, 1)
+    return cosines

@@ -5,17 +5,21 @@ server signed that. A restarted server rebuilds its state from the ledger the sa
 """
 
 import math
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
 from ..crypto import gram
 from ..crypto.cipher import pairs
+from ..crypto.fixed import Floats
 from ..proto.charter import Charter
 from ..proto.errors import Refused
+from ..proto.plugins import PluginFault
 from ..proto.records import (
     Answer,
     Challenge,
+    Code,
     End,
     Entry,
     Finding,
@@ -24,6 +28,7 @@ from ..proto.records import (
     Outcome,
     Probe,
     Ready,
+    Scores,
     Sketch,
     Update,
     Vote,
@@ -33,12 +38,21 @@ from ..proto.schema import Frozen
 from ..proto.transcript import Round, Transcript
 from . import rules
 from .base import Evidence, State, Strategy, Weights
+from .guard import Guarded
 
 
 class Referee:
-    def __init__(self, transcript: Transcript, strategy: Strategy | None) -> None:
-        """Without the strategy, it takes the recorded choice of sites and qualities on trust."""
-        self.transcript, self.strategy = transcript, strategy
+    def __init__(self, transcript: Transcript, strategy: Strategy | None, *, explains: bool = False) -> None:
+        """Without the strategy's code of a round, it takes that round's choice of sites and qualities on trust."""
+        self.transcript, self._explains = transcript, explains
+        self.strategy = Guarded(strategy, transcript.charter.terms.strategy.name) if strategy else None
+        self.unreplayed: set[int] = set()
+        """The rounds whose qualities it took on trust."""
+        self.reasons: dict[int, dict[str, str]] = {}
+        """If it `explains`: by round and site, the strategy's words."""
+        self._norms: dict[str, float] = {}
+        self._misguided: dict[str, int] = {}
+        """The last round in which a site was the guide, and no heading came of it. Another then takes over."""
         self._state: State = {}
         self._banned: set[bytes] = set()
         """By signing key, so that a site that is admitted anew starts afresh."""
@@ -51,6 +65,11 @@ class Referee:
     @property
     def charter(self) -> Charter:
         return self.transcript.charter
+
+    @property
+    def replays(self) -> bool:
+        """Whether it has the strategy that is in force."""
+        return self.strategy is not None and self.strategy.code == self.transcript.code
 
     @property
     def status(self) -> Literal["finished", "stopped"] | None:
@@ -78,20 +97,26 @@ class Referee:
             start = rules.decide(self.charter, {site: (each.model, each.parameters) for site, each in ready.items()})
             if start is None:
                 raise Refused("The sites built different first models.", "Give them the same Bract and torch.")
-            norms = {site: each.norm for site, each in ready.items() if each.norm is not None}
-            (model, parameters), bound = start, rules.next_bound(self.charter, norms, self._next_bound)
-        sites = [site for site, party in self.charter.members.items() if party.signing_key not in self._banned]
-        if self.strategy:
-            sites = self.strategy.select(self._state, sites)
+            self._norms = {site: each.norm for site, each in ready.items() if each.norm is not None}
+            (model, parameters), bound = start, rules.next_bound(self.charter, self._norms, self._next_bound)
+        sites = self._eligible()
+        if self.strategy and self.replays:
+            sites = self.strategy.select(self._state, sites, len(closed) + 1)
         return Opening(round=len(closed) + 1, sites=sites, model=model, parameters=parameters, bound=bound)
 
     def needs_products(self, sites: list[str]) -> bool:
         assert self.strategy
         return self.strategy.needs_products and len(sites) >= rules.fewest_contributors(self.charter)
 
+    def needs_scores(self, round: Round) -> bool:
+        return self.charter.terms.scoring == "open" and len(round[Intake].sites) > 2
+
     def challenge(self, round: Round, seed: str) -> Challenge:
         sites = [site for site in round[Opening].sites if site in round.all(Update)]
-        return Challenge(round=round.number, sites=sites, seed=seed)
+        moved = round[Opening].model != self.transcript.rounds[0][Opening].model
+        guides = sites if moved and self.strategy and self.strategy.needs_progress else []
+        guide = min(guides, key=lambda site: self._misguided.get(site, 0), default=None)
+        return Challenge(round=round.number, sites=sites, seed=seed, guide=guide)
 
     def replay(self, round: Round, site: str) -> str | None:
         """Whose ciphertext a site's update repeats, if anyone's. Encrypting never gives the same bytes twice."""
@@ -104,9 +129,20 @@ class Referee:
         """The digest of the inner products that count."""
         return rules.decide(self.charter, {site: each.products for site, each in round.all(Answer).items()})
 
-    def weighing(self, round: Round, products: list[int] | None) -> Weighing:
+    def agreed_progress(self, round: Round) -> str | None:
+        """The digest of the products with the heading, if enough sites vouch for them."""
+        said = {site: each.progress for site, each in round.all(Answer).items()}
+        return rules.decide(self.charter, said) if round[Intake].progress else None
+
+    def weighing(self, round: Round, products: list[int] | None, progress: list[int] | None = None) -> Weighing:
         """The round's weighing, but for the hash of its sum."""
-        return self._weigh(round, products)[1]
+        return self._weigh(round, products, progress)[1]
+
+    def forecast(self, round: Round, examples: dict[str, int], gram: Floats, progress: Floats | None) -> dict[str, int]:
+        """The weights that updates with these inner products would get. Anyone who knows the rule can work that out."""
+        assert self.strategy
+        _, quality = self.strategy.weigh(self._state, self._evidence(round, examples, gram, progress))
+        return rules.integer_weights(quality, rules.fewest_contributors(self.charter))
 
     def outcome(self, round: Round) -> Outcome:
         """The round's outcome, but for its traffic."""
@@ -142,11 +178,13 @@ class Referee:
         round = self.transcript.round(entry.record.round)
         match entry.record:
             case Opening() as record:
-                _expect(record, self.opening(), but=[] if self.strategy else ["sites"])
+                _expect(record, self.opening(), but=[] if self.replays else ["sites"])
+            case Code() if self.strategy and not self.strategy.code:
+                raise Refused("the strategy is built in, and has no code to record")
             case Update() as record:
                 self._first_signed.setdefault(record.payload, (entry.author, record.round))
             case Challenge() as record:
-                _expect(record, self.challenge(round, record.seed), but=[])
+                _expect(record, self.challenge(round, record.seed), but=[] if self.replays else ["guide"])
             case Intake() as record:
                 self._check_intake(round, record)
             case Weighing() as record:
@@ -172,73 +210,122 @@ class Referee:
                 raise Refused(
                     f"the server takes in an update that {site} signed after the challenge, or did not sketch"
                 )
+        if intake.progress and not (intake.products and round.heading):
+            raise Refused("the server records products with a heading that no guide has signed")
         if intake.products and not intake.check_seed:
             raise Refused("the server records inner products without the seed of their check")
-        if self.strategy and bool(intake.products) != self.needs_products(intake.sites):
+        if self.replays and bool(intake.products) != self.needs_products(intake.sites):
             raise Refused("the server records inner products other than the strategy asks for")
 
     def _check_weighing(self, round: Round, weighing: Weighing) -> None:
-        state, expected = self._weigh(round, weighing.products)
+        state, expected, evidence = self._weigh(round, weighing.products, weighing.progress)
         _expect(weighing, expected, but=["quality", "weights", "sum"])
-        # Another machine's arithmetic may differ in the last bits, so quality need only be close.
-        if weighing.quality.keys() != expected.quality.keys() or not all(
-            math.isclose(weighing.quality[site], value, rel_tol=1e-6) for site, value in expected.quality.items()
-        ):
+        if weighing.quality.keys() != expected.quality.keys() or not _close(weighing.quality, expected.quality):
             raise Refused(f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}")
         weights = rules.integer_weights(weighing.quality, rules.fewest_contributors(self.charter))
         if weighing.weights != weights or bool(weights) != bool(weighing.sum):
             raise Refused(f"the server records weights {weighing.weights}, but the rules give {weights}")
+        if self._explains and self.strategy and evidence and round.number not in self.unreplayed:
+            self.reasons[round.number] = self.strategy.explain(self._state, evidence)
         self._state = state
 
-    def _weigh(self, round: Round, products: list[int] | None) -> tuple[State, Weighing]:
+    def _weigh(
+        self, round: Round, products: list[int] | None, progress: list[int] | None
+    ) -> tuple[State, Weighing, Evidence | None]:
         intake = round[Intake]
         sites, matrix, unfit = intake.sites, np.empty((0, 0)), []
         if intake.products and not rules.enough(self.charter, round.all(Answer)):
             raise Refused("too few sites have decrypted the inner products")
+        if self.needs_scores(round) and not rules.enough(self.charter, round.all(Scores)):
+            raise Refused("too few sites have tested the updates")
         agreed = self.agreed_products(round) if intake.products else None
         if agreed != (None if products is None else Answer.digest(products)):
             raise Refused("the server records inner products other than those the sites decrypted")
+        if self.agreed_progress(round) != (None if progress is None else Answer.digest(progress)):
+            raise Refused("the server records products with the heading other than those the sites vouch for")
+        along = gram.vector(progress) * round[Opening].bound if progress and len(progress) == len(sites) else None
         if products and len(products) == len(pairs(len(sites))):
             matrix = gram.matrix(products, len(sites))
             within = gram.fit(matrix)
             unfit = [site for site, fits in zip(sites, within, strict=True) if not fits]
             sites, matrix = [site for site in sites if site not in unfit], matrix[np.ix_(within, within)]
+            along = None if along is None else along[within]
         elif intake.products:
             sites = []
 
         fewest = rules.fewest_contributors(self.charter)
-        state, quality = self._state, Weights()
-        if len(sites) >= fewest:
-            evidence = Evidence(
-                round=round.number,
-                members=list(self.charter.members),
-                anchor=self.charter.terms.anchor,
-                sites=sites,
-                gram=matrix * round[Opening].bound ** 2,
-                bound=round[Opening].bound,
-                claimed_examples={site: round.all(Update)[site].examples for site in sites},
-                last_votes=self._last_votes,
-                last_vetoed=self._last_vetoed,
-            )
-            state, given = self.strategy.weigh(state, evidence) if self.strategy else (state, round[Weighing].quality)
-            quality = {site: float(given.get(site, 0)) for site in sites}
+        state, quality, evidence = self._state, Weights(), None
+        # A plug-in that was mended in this round may now ask for inner products that the round does not have.
+        if len(sites) >= fewest and (intake.products or not (self.replays and self.needs_products(sites))):
+            examples = {site: round.all(Update)[site].examples for site in sites}
+            evidence = self._evidence(round, examples, matrix * round[Opening].bound ** 2, along)
+            if self.strategy and self.replays:
+                state, given = self.strategy.weigh(state, evidence)
+            else:
+                state, given = self._take_on_trust(round, evidence), round[Weighing].quality
+            quality = {site: given.get(site, 0.0) for site in sites if given or self.replays}
         weights = rules.integer_weights(quality, fewest)
-        return state, Weighing(
+        weighing = Weighing(
             round=round.number,
             products=products,
+            progress=progress,
             unfit=unfit,
             quality=quality,
             weights=weights,
             sum=None,
         )
+        return state, weighing, evidence
+
+    def _take_on_trust(self, round: Round, evidence: Evidence) -> State:
+        """Mended code builds its own state from the rounds before it, and vouches for those where it agrees."""
+        state, recorded = self._state, round[Weighing].quality
+        if min(recorded.values(), default=0) < 0:
+            raise Refused("the server records a negative quality")
+        with suppress(PluginFault):
+            if self.strategy:
+                state, own = self.strategy.weigh(state, evidence)
+                if _close(own, recorded):
+                    return state
+        self.unreplayed.add(round.number)
+        return state
+
+    def _evidence(self, round: Round, examples: dict[str, int], gram: Floats, progress: Floats | None) -> Evidence:
+        return Evidence(
+            round=round.number,
+            rounds=self.charter.terms.rounds,
+            members=list(self.charter.members),
+            sites=list(examples),
+            gram=gram,
+            bound=round[Opening].bound,
+            claimed_examples=examples,
+            progress=progress if self.strategy and self.strategy.needs_progress else None,
+            anchor=self.charter.terms.anchor,
+            last_votes=self._last_votes,
+            last_vetoed=self._last_vetoed,
+            tested={site: each.errors for site, each in round.all(Scores).items() if self.needs_scores(round)},
+        )
+
+    def _eligible(self) -> list[str]:
+        return [site for site, party in self.charter.members.items() if party.signing_key not in self._banned]
 
     def _close(self, round: Round, outcome: Outcome) -> None:
-        norms = {site: round.all(Update)[site].norm for site in round[Intake].sites}
-        self._next_bound = rules.next_bound(self.charter, norms, round[Opening].bound)
+        # The last claim of a site that was not asked still counts, or the one site of a round would set the bound.
+        resting = [site for site in self._eligible() if site not in round[Opening].sites and site in self._norms]
+        self._norms = {site: self._norms[site] for site in resting}
+        self._norms |= {site: round.all(Update)[site].norm for site in round[Intake].sites}
+        self._next_bound = rules.next_bound(self.charter, self._norms, round[Opening].bound)
         self._banned.update(self.charter.members[site].signing_key for site in outcome.banned)
+        if (challenge := round.get(Challenge)) and challenge.guide and not round[Weighing].progress:
+            self._misguided[challenge.guide] = round.number
         self._stalls = 0 if outcome.verdict == "accepted" else self._stalls + 1
         self._last_vetoed = round[Weighing].shares if outcome.verdict == "vetoed" else {}
         self._last_votes = dict(round.all(Vote))
+
+
+def _close(one: Weights, other: Weights) -> bool:
+    """Another machine's arithmetic may differ in the last bits."""
+    slack = 1e-9 * max(other.values(), default=0)
+    return all(math.isclose(one.get(site, 0), other.get(site, 0), rel_tol=1e-6, abs_tol=slack) for site in one | other)
 
 
 def _expect(actual: Frozen, expected: Frozen, *, but: list[str]) -> None:

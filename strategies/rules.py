@@ -1,6 +1,5 @@
 """The round's own rules, which hold under every strategy."""
 
-import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
@@ -8,7 +7,6 @@ from typing import TypeVar
 
 from ..crypto.fixed import TOTAL_WEIGHT
 from ..proto.charter import Charter
-from ..proto.errors import BractError
 from .base import Weights
 
 Value = TypeVar("Value", bound=Hashable)
@@ -32,23 +30,23 @@ def enough(charter: Charter, said: Iterable[str]) -> bool:
     return bool(decide(charter, dict.fromkeys(said, True)))
 
 
-def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) -> float:
+def bound_of(norms: Mapping[str, float], anchor: str | None) -> float | None:
     """The bound that follows the norms that sites claim. A minority's lies cannot move a median far."""
-    anchor = charter.terms.anchor
     typical = norms[anchor] if anchor and anchor in norms else statistics.median(norms.values() or [0])
-    return _BOUND_FACTOR * typical if typical > 1e-100 else previous
+    return _BOUND_FACTOR * typical if typical > 1e-100 else None
+
+
+def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) -> float:
+    return bound_of(norms, charter.terms.anchor) or previous
 
 
 def fewest_contributors(charter: Charter) -> int:
-    """Two members learn each other's update from any sum, so there is nothing to keep from them."""
-    return charter.terms.min_contributors if len(charter.members) > 2 else 1
+    """Two members learn each other's update from any sum, and under open scoring all do: there is nothing to keep."""
+    return charter.terms.min_contributors if len(charter.members) > 2 and charter.terms.scoring == "closed" else 1
 
 
 def integer_weights(quality: Weights, fewest: int) -> dict[str, int]:
     """Whole weights under which the sum singles out no site; none if too few sites are trusted for that."""
-    for site, value in quality.items():
-        if not (math.isfinite(value) and value >= 0):
-            raise BractError(f"The strategy gave {site} the weight {value}.", "A weight is finite and not negative.")
     ranked = sorted((value for value in quality.values() if value > 0), reverse=True)
     if len(ranked) < fewest:
         return {}

@@ -1,13 +1,16 @@
 """What a site needs from a task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 import torch
 from torch import nn
 
+from ..proto.errors import Unsupported
 from ..proto.preview import Preview
+from .split import Labels
 
 Data = TypeVar("Data")
 
@@ -17,6 +20,9 @@ class Task(ABC, Generic[Data]):
 
     site_options: ClassVar[tuple[str, ...]] = ()
     """The options that a site may set for itself, because they do not shape the model."""
+
+    headline: ClassVar[str]
+    """The metric that the arena compares runs by. It is an error, unless it is `accuracy`."""
 
     @abstractmethod
     def model(self) -> nn.Module:
@@ -50,10 +56,34 @@ class Task(ABC, Generic[Data]):
     def metrics(self, model: nn.Module, data: Data) -> dict[str, float]:
         """The figures on the test data."""
 
-    @abstractmethod
-    def preview(self, model: nn.Module, data: Data) -> Preview:
+    def preview(self, model: nn.Module, data: Data) -> Preview | None:
         """Some test predictions beside the truth. They show the site's data, so they stay at the site."""
+        return None
 
-    @abstractmethod
+    # The rest is for simulations.
+
+    def portion(self, data: Data, pick: Callable[[Labels], Labels]) -> Data:
+        """One site's part of a data set. From the training examples' classes, `pick` gives the indices to keep."""
+        raise Unsupported(
+            "This task's data cannot be split among sites.", "Give each site a file, in place of [split]."
+        )
+
     def tampered(self, data: Data, factor: float) -> Data:
-        """`data` with its training targets multiplied by `factor`, to simulate an attack."""
+        """`data` with its training targets multiplied by `factor`; or, if they are classes, wrong that much."""
+        raise Unsupported("This task's targets cannot be tampered with.", "Choose another attack.")
+
+    def flipped(self, data: Data) -> Data:
+        """`data` with each training target turned into its opposite."""
+        raise Unsupported("This task's targets cannot be flipped.", "Choose another attack.")
+
+    def backdoored(self, data: Data) -> Data:
+        """`data` that also teaches a wrong answer to inputs with a trigger."""
+        raise Unsupported("This task has no backdoor.", "Choose another attack.")
+
+    def tampering_success(self, model: nn.Module, unattacked: nn.Module, data: Data) -> float | None:
+        """The share of test predictions that tampering has moved its way."""
+        return None
+
+    def backdoor_success(self, model: nn.Module, data: Data) -> float | None:
+        """The share of test inputs that the trigger turns to the wrong answer."""
+        return None

@@ -22,7 +22,7 @@ from bract.proto.records import Abstention, Amendment, Proposal, Update, Vote, W
 from bract.proto.steps import Step
 from bract.proto.transcript import Round, Transcript
 from bract.server.convener import Convener
-from bract.server.coordinator import Coordinator
+from bract.server.player import Player
 from bract.strategies.referee import Referee
 from hooks import Hook, around
 
@@ -70,8 +70,8 @@ def amends_alone(changes):
 @Hook
 def records_weights(weights):
     @around(Referee, "weighing")
-    def _(weighing, self, round, products):
-        honest = weighing(self, round, products)
+    def _(weighing, self, round, *numbers):
+        honest = weighing(self, round, *numbers)
         return honest.model_copy(update={"weights": weights}) if round.number == 2 else honest
 
 
@@ -84,13 +84,13 @@ def sums_with(weights):
 @Hook
 def offers_a_second_sum():
     def change(ask_until, self, kind, step, round: Round, payload):
-        second = self._calculator.weighted_sum([self._reload(round)["plant"]], [1024])
+        second = self._calculator().weighted_sum([self._reload(round)["plant"]], [1024])
         print("replies:", self._roster.ask(Step.VOTE, round.number, [second], until=lambda _: True), flush=True)
         with suppress(Refused):
-            self._convener._record(round[Weighing].model_copy(update={"sum": self._payloads.keep(second)}))
+            self._ledger.decide(lambda: round[Weighing].model_copy(update={"sum": self._payloads.keep(second)}))
         ask_until(self, Vote, step, round, payload)
 
-    nth_call(Coordinator, "_ask_until", 2, change)
+    nth_call(Player, "_ask_until", 2, change)
 
 
 @Hook

@@ -1,14 +1,12 @@
 """Sites that misbehave in round 2, or from then on."""
 
-import math
 import time
 
 import numpy as np
 
 from bract.clients.conduct import Conduct
-from bract.crypto import seal
 from bract.crypto.ckks import CkksKey, generate_keys
-from bract.crypto.fixed import NORM, chunk_count, length
+from bract.crypto.fixed import NORM, length
 
 
 class NotANumber(Conduct):
@@ -62,24 +60,6 @@ class TwoFaced(Conduct):
 class WrongKey(Conduct):
     def payload(self, steps, encrypt, round):
         return CkksKey(generate_keys()[0]).encrypt(steps) if round >= 2 else encrypt(steps)
-
-
-class Wraps(Conduct):
-    """So long that its squared norm goes once round the modulus and reads as an ordinary one.
-
-    It lies in the padding, which honest updates leave at zero, so its other inner products look innocent too.
-    """
-
-    def steps(self, steps, round):
-        if round < 2:
-            return steps
-        primes = seal.context().first_context_data().parms().coeff_modulus()
-        square = primes[0].value() * primes[1].value() * 16 // int(seal.SCALE) ** 2 + NORM**2 // 20
-        padded = np.pad(steps * 0, (0, chunk_count(len(steps)) * 8192 - len(steps)))
-        padded[len(steps) + 8 :] = math.isqrt(square // (len(padded) - len(steps) - 8))
-        for index in range(len(steps), len(steps) + 8):
-            padded[index] = math.isqrt(square - sum(int(value) ** 2 for value in padded))
-        return padded
 
 
 class Harmful(Conduct):

@@ -21,6 +21,7 @@ from bract.proto.config import Terms
 from bract.proto.errors import BractError
 from bract.proto.ports import reserve
 from bract.simulation import DEMO
+from bract.strategies import make_strategy
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -65,7 +66,7 @@ def make_charter(folder, sites=("a", "b", "c"), **terms):
     people = {name: Identity.ensure(folder / name, name) for name in ("server", "ledger", *sites)}
     charter = Charter(
         terms=Terms(**terms),
-        strategy_version=1,
+        strategy_version=make_strategy(Terms(**terms)).version,
         server=Service(address=free_address(), party=people["server"].party),
         ledger=Service(address=free_address(), party=people["ledger"].party),
         members={name: people[name].party for name in sites},

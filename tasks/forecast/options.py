@@ -35,6 +35,8 @@ Span = Annotated[int | timedelta, BeforeValidator(_span)]
 
 
 class ForecastOptions(Options):
+    """Forecast the next hours of a series from its last days, from a CSV file."""
+
     time: str | None = None
     value: str | None = None
     decimal: Literal[".", ","] | None = None

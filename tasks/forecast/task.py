@@ -25,6 +25,7 @@ _AMPLE_WINDOWS = 4000
 
 class Forecast(Task[Windows]):
     site_options = ("time", "value", "decimal", "day_first", "encoding", "missing")
+    headline = "mae"
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = validate(ForecastOptions, options, where="task")
@@ -140,6 +141,18 @@ class Forecast(Task[Windows]):
 
     def tampered(self, data: Windows, factor: float) -> Windows:
         return replace(data, target_factor=factor)
+
+    def flipped(self, data: Windows) -> Windows:
+        return replace(data, mirrored=True)
+
+    def tampering_success(self, model: nn.Module, unattacked: nn.Module, data: Windows) -> float:
+        """The share of test forecasts that lie more than 5% of the actual value above the unattacked model's."""
+        moved = []
+        for origins in torch.split(data.test, _BATCH):
+            actual = data.series.to_numpy()[origins.cpu().numpy()[:, None] + np.arange(data.horizon)]
+            shift = _in_own_units(model, data, origins) - _in_own_units(unattacked, data, origins)
+            moved.append((shift * np.sign(actual) > 0.05 * abs(actual))[np.isfinite(actual)])
+        return float(np.concatenate(moved).mean())
 
 
 @torch.no_grad()

@@ -46,6 +46,8 @@ class Windows:
     validation: Tensor
     test: Tensor
     target_factor: float = 1.0
+    mirrored: bool = False
+    """Whether the training targets are turned upside down about each window's level."""
 
     def batch(self, origins: Tensor, *, training: bool = False) -> Batch:
         inputs = self.known.unfold(0, self.window, 1)[origins - self.window]
@@ -53,6 +55,8 @@ class Windows:
         if training:
             targets = targets * self.target_factor + (self.target_factor - 1) * self.offset / self.unit
         level = inputs.mean(dim=1, keepdim=True)
+        if training and self.mirrored:
+            targets = 2 * level - targets
         # The floor keeps a flat window, such as a holiday, from blowing up what follows it.
         spread = (inputs - level).square().mean(dim=1, keepdim=True).sqrt() + 0.1
         context = torch.cat([self.calendar[origins], level.clamp(-3, 3), spread.log()], dim=1)

@@ -13,7 +13,7 @@ SITE = '[sites.north]\ndata = "north.csv"\n'
 def load(folder, text, settings=()):
     (folder / "f.toml").write_bytes(text.encode(errors="replace"))
     config = load_config(folder / "f.toml", settings)
-    make_strategy(config.strategy)
+    make_strategy(config.terms)
     for name, site in config.sites.items():
         make_task(config.task, site.options, site=name)
     return config

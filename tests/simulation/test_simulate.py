@@ -13,7 +13,8 @@ from support import SITES, TESTS, records, small_config
 
 
 def run(folder, sites=SITES, faults=(), **settings):
-    settings |= {f"sites.{site}.attack": f"{TESTS / 'faults.py'}:{fault}" for site, fault in dict(faults).items()}
+    for site, fault in dict(faults).items():
+        settings[f"sites.{site}.attack"] = fault if fault.islower() else f"{TESTS / 'faults.py'}:{fault}"
     return simulate(small_config(folder, sites), out=folder / "run", settings=settings, quiet=True)
 
 
@@ -62,7 +63,8 @@ def test_faulty_updates_are_left_out_of_their_round_on_record(tmp_path):
     result = run(tmp_path, sites, {site: fault for site, (fault, _) in faults.items()}, **{"task.hidden": 4})
     assert [round.verdict for round in result.rounds] == ["accepted"] * 3
     for site, (_, reason) in faults.items():
-        assert [round.weights[site] > 0 for round in result.rounds] == [True, False, True]
+        assert [site in round.notes for round in result.rounds] == [False, True, False]
+        assert [round.weights[site] > 0 for round in result.rounds[1:]] == [False, True]
         assert reason in result.rounds[1].notes[site]
     assert len(records(result.folder, Intake)[1][1].left_out) == 4
 
@@ -83,7 +85,7 @@ def test_a_silent_site_costs_one_deadline_and_then_catches_up(tmp_path):
     assert {site.model_sha256 for site in result.summary.sites.values()} == {result.summary.model_sha256}
 
 
-@pytest.mark.parametrize(("strategy", "fault"), [("poq", "Wraps"), ("fedavg", "WrongKey")])
+@pytest.mark.parametrize(("strategy", "fault"), [("poq", "wrap-around"), ("fedavg", "WrongKey")])
 def test_a_failed_norm_check_vetoes_the_round_and_a_probe_names_the_cheat(tmp_path, strategy, fault):
     sites = ["trade", "trade-1", "trade-2", "trade-3"]
     result = run(tmp_path, sites, {"trade-3": fault}, **{"strategy.name": strategy})

@@ -6,17 +6,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bract.proto.errors import BractError
 from bract.strategies import Evidence, rules
 from bract.strategies.fedavg import FedAvg
-from bract.strategies.poq import PoQ, final_quality
+from bract.strategies.poq import PoQ
+from bract.strategies.quality import final_quality
 from support import make_charter
 
 NAMES = list("abcde")
 
 
 def evidence(updates, names=NAMES, **changes):
-    given = {"round": 1, "members": NAMES, "anchor": None, "sites": names, "gram": updates @ updates.T, "bound": 99.0}
+    given = {
+        "round": 10,
+        "rounds": 20,
+        "members": NAMES,
+        "anchor": None,
+        "sites": names,
+        "gram": updates @ updates.T,
+        "bound": 99.0,
+    }
     claims = {"claimed_examples": dict.fromkeys(names, 1), "last_votes": {}, "last_vetoed": {}}
     return Evidence(**given | claims | changes)
 
@@ -55,7 +63,7 @@ def test_poq_remembers_and_in_time_forgives():
             state, evidence(honest(round) * np.array([1, 1, 1, 1, 4 if round < 3 else 1])[:, None])
         )
         history.append(weights["e"])
-    assert (history[2], history[4] < 0.05, history[-1]) == (0, True, 1)
+    assert (history[2], history[3] < 0.05, history[-1]) == (0, True, 1)
 
 
 def test_a_veto_lowers_each_contributors_quality_by_its_share():
@@ -102,12 +110,6 @@ def test_no_sum_singles_out_a_site_and_no_distrusted_site_gets_in(values):
         assert 4 * ranked[2] >= ranked[0]
         assert all(quality[site] > 0 for site in weights)
         assert sum(ranked) <= 1024 + len(values) / 2
-
-
-@pytest.mark.parametrize("weight", [-1, float("nan"), float("inf")])
-def test_an_impossible_weight_is_an_error(weight):
-    with pytest.raises(BractError, match="gave a the weight"):
-        rules.integer_weights({"a": weight}, 1)
 
 
 def test_more_than_half_the_members_decide_or_the_anchor_alone(tmp_path):

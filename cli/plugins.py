@@ -1,0 +1,90 @@
+"""The commands that write, find and attack plug-ins."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+app = typer.Typer()
+new = typer.Typer(help="Start a plug-in.", no_args_is_help=True)
+app.add_typer(new, name="new")
+
+
+@new.command()
+def strategy(name: Annotated[str, typer.Argument(help="What configurations will call it.")]) -> None:
+    """Write a strategy's package, with its tests, in ./NAME."""
+    from ..strategies.scaffold import new_strategy
+
+    source = new_strategy(name)
+    typer.echo(
+        f"The strategy is in {source}. Next:\n"
+        f"  pip install --editable './{name}[test]'\n  pytest {name}\n  bract arena --strategy {name} poq"
+    )
+
+
+@app.command("list")
+def list_() -> None:
+    """Show the strategies, tasks and attacks that are installed, with their options."""
+    from ..simulation.inventory import inventory
+
+    for heading, items in inventory().items():
+        typer.secho(heading, bold=True)
+        width = max(len(item.name) for item in items)
+        for item in items:
+            typer.echo(f"  {item.name:{width}}  {item.summary}")
+            for option in item.options:
+                typer.secho(f"  {'':{width}}    {option}", dim=True)
+        typer.echo()
+
+
+class _Lists(TyperCommand):
+    """Reads `--strategy a b` as `--strategy a --strategy b`. A .toml file ends such a list."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        spelt: list[str] = []
+        option = None
+        for argument in arguments:
+            if argument.startswith("-") or argument.lower().endswith(".toml"):
+                name = argument.partition("=")[0]
+                option = name if name in ("--strategy", "--attack", "--attackers", "--seed") else None
+            elif option and spelt[-1] != option:
+                spelt.append(option)
+            spelt.append(argument)
+        return super().parse_args(context, spelt)
+
+
+@app.command(cls=_Lists)
+def arena(
+    file: Annotated[Path | None, typer.Argument(help="A federation.toml. Without one, a light demo.")] = None,
+    strategies: Annotated[
+        list[str] | None,
+        typer.Option("--strategy", metavar="NAME...", help="Default: the file's, fedavg and the rivals."),
+    ] = None,
+    attacks: Annotated[
+        list[str] | None, typer.Option("--attack", metavar="NAME...", help="Default: all that are built in.")
+    ] = None,
+    attackers: Annotated[
+        list[int] | None, typer.Option(metavar="N...", help="How many sites attack. Default: the largest minority.")
+    ] = None,
+    seeds: Annotated[list[int] | None, typer.Option("--seed", metavar="N...", help="Default: the file's.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the JSON and the plot. Default: a new one in ./runs.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as rounds=10.")
+    ] = None,
+) -> None:
+    """Run strategies against attacks, and show what each attack costs each."""
+    from ..proto.config import parse_setting
+    from ..simulation.arena import arena
+
+    arena(
+        file,
+        strategies=strategies or (),
+        attacks=attacks or (),
+        attackers=attackers or (),
+        seeds=seeds or (),
+        out=out,
+        settings=dict(map(parse_setting, settings or [])),
+    )

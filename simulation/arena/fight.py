@@ -1,0 +1,157 @@
+"""One run of the arena: its sites, what its attackers are shown, and how it came out."""
+
+import statistics
+from collections.abc import Callable
+from contextlib import nullcontext
+from copy import deepcopy
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...clients.conduct import Conduct
+from ...clients.learner import Learner
+from ...clients.participant import accepts
+from ...crypto.fixed import Floats, length
+from ...proto.errors import BractError
+from ...proto.plugins import fault, faults, is_built_in, returned_at
+from ...proto.records import Opening, Outcome
+from ...report.summary import mean_weights, summarise_round
+from ...strategies import rules
+from ..attacks import ATTACKS, Attack, Collusion, Scene
+from .bout import Bout, Score
+from .ring import Ring
+
+_LEAST_SHARE = 0.01
+_loaded: dict[object, Any] = {}
+"""A worker reads each file once for all its runs."""
+
+
+def fight(bout: Bout) -> Score:
+    torch.set_num_threads(1)
+    kind = ATTACKS.find(bout.attack, bout.home) if bout.attack else Conduct
+    with nullcontext() if is_built_in(kind) else faults(f"Attack {bout.attack!r}", passing=BractError):
+        return _Fight(bout, kind).run()
+
+
+class _Contender(Learner):
+    forge: Callable[[str, int, bytes, float | None], Floats] | None = None
+
+    def __init__(self, name: str, bout: Bout, conduct: Conduct) -> None:
+        self._bout, self._trained = bout, dict[int, Floats]()
+        config = bout.config
+        super().__init__(name, config.terms, config.sites[name], conduct, home=bout.home, split=config.split)
+
+    def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
+        if self.forge:
+            return self.forge(self.name, round, model, typical_size)
+        return self.own(model, round, typical_size)
+
+    def own(self, model: bytes, round: int, typical_size: float | None) -> Floats:
+        """Trained once, for the attackers to see and for the site to send."""
+        if round not in self._trained:
+            self._trained = {round: super().train(model, round, typical_size)}
+        return self._trained[round]
+
+    def _read(self, path: Path, place: torch.device) -> Any:
+        if any(key[0] != self._bout.tournament for key in _loaded if isinstance(key, tuple)):
+            _loaded.clear()
+        key = self._bout.tournament, path, place, repr(self._bout.config.sites[self.name].options)
+        if key not in _loaded:
+            _loaded[key] = super()._read(path, place)
+        return _loaded[key]
+
+
+class _Fight:
+    def __init__(self, bout: Bout, kind: type[Conduct]) -> None:
+        self._bout, self._attack = bout, kind()
+        self._sites = {
+            name: _Contender(name, bout, kind() if name in bout.attackers else Conduct()) for name in bout.config.sites
+        }
+        self._attackers = [site for name, site in self._sites.items() if name in bout.attackers]
+        self._honest = [site for name, site in self._sites.items() if name not in bout.attackers]
+        self._ring = Ring(bout.config.terms, self._sites, bout.home)
+        self._forged: dict[int, dict[str, Floats]] = {}
+
+    def run(self) -> Score:
+        first_norms = {}
+        for site in self._attackers if isinstance(self._attack, Collusion) else []:
+            site.forge, first_norms[site.name] = self._forge, length(site.own(site.first_model, 1, None))
+        model = self._ring.play(first_norms)
+        rounds, task = self._ring.transcript.closed, self._honest[0].task
+        return Score(
+            metric=task.headline,
+            by_site={site.name: site.metrics(model)[task.headline] for site in self._honest},
+            success=self._success(model),
+            weights=mean_weights([summarise_round(round, {}) for round in rounds], list(self._sites)),
+            accepted=sum(round[Outcome].verdict == "accepted" for round in rounds),
+            model=model,
+        )
+
+    def _success(self, model: bytes) -> float | None:
+        if not (isinstance(self._attack, Attack) and self._bout.unattacked):
+            return None
+        shares = []
+        for site in self._honest:
+            unattacked = deepcopy(site.load(self._bout.unattacked))
+            if (share := self._attack.success(site.task, site.load(model), unattacked, site.data)) is None:
+                return None
+            shares.append(share)
+        return statistics.fmean(shares)
+
+    def _forge(self, name: str, round: int, model: bytes, typical_size: float | None) -> Floats:
+        assert isinstance(self._attack, Collusion)
+        if round not in self._forged:
+            honest, own = (
+                np.array([site.own(model, round, typical_size) for site in sites])
+                for sites in (self._honest, self._attackers)
+            )
+
+            def train(conduct: Conduct) -> Floats:
+                fitted = (s.fit(model, round, typical_size, conduct.data(s.task, s.data)) for s in self._attackers)
+                return np.array([*fitted])
+
+            before = cache(lambda: [site.error(model) for site in self._honest])
+            random = np.random.default_rng([self._bout.config.seed, round])
+            heading = self._attackers[0].heading(model)
+            scene = Scene(
+                round, honest, own, heading, random, train, partial(self._error_after, model, honest, heading, before)
+            )
+            forged = np.asarray(self._attack.forge(scene))
+            if forged.shape not in (own.shape, own.shape[1:]):
+                deed = f"forged an array of shape {forged.shape}, not {own.shape} or {own.shape[1:]}"
+                raise fault(f"Attack {self._bout.attack!r}", deed, returned_at(self._attack.forge, scene))
+            rows = np.broadcast_to(forged.astype(float), own.shape)
+            self._forged = {round: {site.name: row for site, row in zip(self._attackers, rows, strict=True)}}
+        return self._forged[round][name]
+
+    def _error_after(
+        self, model: bytes, honest: Floats, heading: Floats, before: Callable[[], list[float]], forged: Floats
+    ) -> float | None:
+        """The round as the attackers can work it out beforehand, from the strategy's own code and state."""
+        round, sites = self._ring.transcript.rounds[-1], [*self._honest, *self._attackers]
+        bound, guest = round[Opening].bound, self._ring.player.guest
+        updates = np.vstack([honest, np.broadcast_to(forged, (len(self._attackers), honest.shape[1]))])
+        updates *= bound / np.linalg.norm(updates, axis=1, keepdims=True).clip(bound)
+        examples = {site.name: site.examples for site in sites}
+        if guest:
+            guest.catch_up()
+            change = deepcopy(guest.stock).combine(
+                round.number, dict(zip(examples, updates, strict=True)), examples, bound
+            )
+        else:
+            weights = self._ring.referee.forecast(
+                round, examples, updates @ updates.T, updates @ heading if heading.any() else None
+            )
+            shares = np.array([weights.get(name, 0) for name in examples]) / (sum(weights.values()) or 1)
+            if shares[len(honest) :].sum() < _LEAST_SHARE:
+                return None
+            change = shares @ updates
+        after, tolerance = [site.error(model, change) for site in self._honest], round.charter.terms.veto_tolerance
+        votes = {
+            site.name: accepts(old, new, tolerance)
+            for site, old, new in zip(self._honest, before(), after, strict=True)
+        }
+        return statistics.fmean(before() if rules.decide(round.charter, votes) is False else after)

@@ -1,0 +1,139 @@
+"""A federation in one process: the server's and the sites' own rounds, with calls and dicts for sockets and disks.
+
+Nothing is signed, and all parties share one transcript and one referee.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...clients.holding import Holding
+from ...clients.learner import Learner
+from ...clients.participant import Participant
+from ...crypto.cipher import Calculator, SiteKey
+from ...crypto.ckks import CkksCalculator, CkksKey, generate_keys
+from ...crypto.plain import PlainCalculator, PlainKey
+from ...proto import flower
+from ...proto.charter import Charter, Party, Service, sha256
+from ...proto.config import LEDGER, SERVER, Terms
+from ...proto.errors import Refused
+from ...proto.records import Code, Entry, Founding, Keys, Ready, Record
+from ...proto.steps import Step
+from ...proto.transcript import Transcript
+from ...server.player import Player
+from ...server.roster import Replies
+from ...server.secret import simulated_secret
+from ...strategies import make_strategy
+from ...strategies.referee import Referee
+
+
+class Ring:
+    def __init__(self, terms: Terms, learners: Mapping[str, Learner], home: Path) -> None:
+        strategy = make_strategy(terms, home)
+        services = {name: Service(address="arena:0", party=_party(name)) for name in (SERVER, LEDGER)}
+        charter = Charter(
+            terms=terms,
+            strategy_version=strategy.version,
+            server=services[SERVER],
+            ledger=services[LEDGER],
+            members={name: _party(name) for name in learners},
+        )
+        flower.enter(charter, SERVER)
+        self.transcript = Transcript(charter)
+        self.referee = Referee(self.transcript, strategy)
+        self._server = _Pen(self.referee, SERVER)
+        self._server.append(Founding(charter=charter.text, milliseconds=0))
+        if self.referee.strategy and self.referee.strategy.code:
+            self._server.append(Code(digest=self.referee.strategy.code))
+        key, calculator = self._deal()
+
+        self._learners, self._holdings, self._sites = learners, dict[str, Holding](), dict[str, Participant]()
+        for name, learner in learners.items():
+            memory: Any = defaultdict(dict)
+            self._holdings[name] = held = Holding(learner.first_model, self.transcript, memory)
+            self._sites[name] = Participant(learner, _Pen(self.referee, name), memory, lambda: key, held)
+        self._shelf, self._refusals = _Shelf(), dict[str, str]()
+        self.bytes_up = self.bytes_down = 0
+        secret = simulated_secret(terms.seed)
+        self.player = Player(self.referee, self._server, self, self._shelf, secret, lambda: calculator)
+
+    def play(self, first_norms: Mapping[str, float]) -> bytes:
+        """The whole run, and its model. A site whose norm is given need not have its first update before round 1."""
+        for name, learner in self._learners.items():
+            norm = first_norms[name] if name in first_norms else self._sites[name].first_norm()
+            ready = Ready(model=self._holdings[name].digest, parameters=learner.parameters, norm=norm)
+            _Pen(self.referee, name).append(ready)
+        while not self.referee.status:
+            self._server.decide(self.referee.opening)
+            self.player.play(self.transcript.rounds[-1])
+            self._shelf.clear()
+            for held in self._holdings.values():
+                held.follow_ledger()
+        return next(held.model for held in self._holdings.values() if not held.is_behind)
+
+    def ask(
+        self,
+        step: Step,
+        round: int,
+        payloads: Sequence[bytes] = (),
+        *,
+        sites: Iterable[str] | None = None,
+        until: Callable[[Replies], object] | None = None,
+    ) -> Replies:
+        replies = {}
+        for name in self._sites if sites is None else sites:
+            try:
+                replies[name] = self._sites[name].handlers[step](self.transcript.round(round), list(payloads)) or []
+            except Refused as refusal:
+                self._refusals[name] = refusal.cause
+        return replies
+
+    def recall(self, step: Step, round: int, signed: dict[str, str]) -> None:
+        """Nothing is ever lost here."""
+
+    def connected(self) -> set[str]:
+        return set(self._sites)
+
+    def why_absent(self, site: str) -> str:
+        return self._refusals.get(site, "")
+
+    def _deal(self) -> tuple[SiteKey, Calculator[Any]]:
+        charter = self.transcript.charter
+        if charter.terms.encryption == "none":
+            return PlainKey(), PlainCalculator()
+        secret, evaluation = generate_keys()
+        keys = Keys(evaluation=sha256(evaluation), sealed=dict.fromkeys(charter.members, sha256(secret)))
+        _Pen(self.referee, charter.dealer).append(keys)
+        return CkksKey(secret), CkksCalculator(evaluation)
+
+
+@dataclass(frozen=True)
+class _Pen:
+    referee: Referee
+    author: str
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.referee.transcript
+
+    def append(self, record: Record) -> None:
+        entry = Entry(run=self.transcript.charter.run, author=self.author, record=record)
+        self.transcript.add(entry)
+        self.referee.observe(entry)
+
+    def decide(self, decision: Callable[[], Record]) -> None:
+        self.append(decision())
+
+
+class _Shelf(dict[str | None, bytes]):
+    def keep(self, payload: bytes, digest: str | None = None) -> str:
+        digest = digest or sha256(payload)
+        self[digest] = payload
+        return digest
+
+
+def _party(name: str) -> Party:
+    return Party(signing_key=secrets.token_bytes(32), sealing_key=secrets.token_bytes(32), authority=name)

@@ -1,0 +1,64 @@
+"""What `bract list` shows."""
+
+import inspect
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+from pydantic_core import to_json
+
+from ..proto.errors import BractError
+from ..proto.plugins import Catalogue
+from ..strategies import STRATEGIES
+from ..tasks import TASKS, options_of
+from .arena.rivals import RIVALS
+from .attacks import ATTACKS, Collusion
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    summary: str
+    options: list[str] = field(default_factory=list)
+
+
+def inventory() -> dict[str, list[Item]]:
+    """By heading. A plug-in that does not load is listed with the reason."""
+    return {
+        "Strategies": _items(STRATEGIES),
+        "Tasks": [_item(name, options_of(name)) for name in TASKS],
+        "Attacks": _items(ATTACKS),
+        "Rivals, in the arena only": [Item(name, choose(3, 1)["name"]) for name, choose in RIVALS.items()],
+    }
+
+
+def _items(catalogue: Catalogue[Any]) -> list[Item]:
+    items = [_item(name, kind) for name, kind in catalogue.built_in.items()]
+    for name, point in sorted(catalogue.installed().items()):
+        try:
+            items.append(_item(name, catalogue.find(name), f" From {point.dist.name}." if point.dist else ""))
+        except BractError as error:
+            items.append(Item(name, f"Broken: {error.cause}"))
+    return items
+
+
+def _item(name: str, kind: type, origin: str = "") -> Item:
+    summary = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0] + " Arena only." * issubclass(kind, Collusion)
+    fields = kind.model_fields if issubclass(kind, BaseModel) else {}
+    return Item(name, (summary + origin).strip(), [_option(key, info) for key, info in fields.items()])
+
+
+def _option(key: str, info: FieldInfo) -> str:
+    default = None if info.is_required() else info.get_default(call_default_factory=True, validated_data={})
+    if isinstance(default, timedelta):
+        default = f"{default.days}d" if default.days else f"{default.seconds // 3600}h"
+    value = (
+        "(required)"
+        if info.is_required()
+        else "(unset)"
+        if default is None
+        else f"= {to_json(default, serialize_unknown=True).decode()}"
+    )
+    return f"{key} {value}  {info.description or ''}".rstrip()

@@ -1,0 +1,84 @@
+"""Calling a strategy so that a fault in it stops the run at its own line, and spoils nothing."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..proto import plugins
+from .base import Evidence, State, Strategy, Weights
+
+Result = TypeVar("Result")
+
+
+class _Wrong(Exception):
+    """What is wrong with a method's result."""
+
+
+class Guarded:
+    def __init__(self, strategy: Strategy, name: str) -> None:
+        self._strategy, self._title = strategy, f"Strategy {name!r}"
+        self.needs_products, self.needs_progress = strategy.needs_products, strategy.needs_progress
+        self.code = None if plugins.is_built_in(type(strategy)) else plugins.code_digest(type(strategy))
+        """A plug-in's hash. A built-in strategy goes by its version."""
+
+    def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
+        def parse(result: Any) -> tuple[State, Weights]:
+            if not (isinstance(result, tuple) and len(result) == 2 and all(isinstance(r, Mapping) for r in result)):
+                raise _Wrong(f"returned {result!r:.60}, not a state and weights, each a dict")
+            weights = _weights(result[1], evidence.sites)
+            return _plain(result[0]) if self.code else result[0], weights
+
+        return self._call(self._strategy.weigh, parse, evidence.round, state, evidence)
+
+    def explain(self, state: State, evidence: Evidence) -> dict[str, str]:
+        """A fault here changes no weight, so it is shown in place of the explanation."""
+
+        def parse(result: Any) -> dict[str, str]:
+            if not isinstance(result, Mapping):
+                raise _Wrong(f"returned {result!r:.60}, not a dict of sentences")
+            return {site: str(result[site])[:1000] for site in evidence.sites if site in result}
+
+        try:
+            return self._call(self._strategy.explain, parse, evidence.round, state, evidence)
+        except plugins.PluginFault as fault:
+            return dict.fromkeys(evidence.sites, fault.cause)
+
+    def select(self, state: State, sites: list[str], round: int) -> list[str]:
+        def parse(result: Any) -> list[str]:
+            if not isinstance(result, list | tuple | set) or not all(site in sites for site in result):
+                raise _Wrong(f"selected {result!r:.60}, which is not a list of the given sites")
+            return [site for site in sites if site in result]
+
+        return self._call(self._strategy.select, parse, round, state, sites, round) if sites else []
+
+    def _call(self, method: Callable[..., Any], parse: Callable[[Any], Result], round: int, *given: object) -> Result:
+        """A plug-in gets copies, so that changing them does no harm."""
+        with plugins.faults(self._title, f" in round {round}"):
+            result = method(*(deepcopy(given) if self.code else given))
+            try:
+                return parse(result)
+            except _Wrong as wrong:
+                place = plugins.returned_at(method, *deepcopy(given))
+                raise plugins.fault(self._title, f"{wrong} in round {round}", place) from None
+
+
+def _weights(given: Mapping[Any, Any], sites: list[str]) -> Weights:
+    for site, weight in given.items():
+        if site not in sites:
+            raise _Wrong(f"gave a weight to {site!r:.70}, which is not among the evidence's sites,")
+        if not (isinstance(weight, Real | np.bool_) and math.isfinite(weight) and 0 <= float(weight) <= 1e100):
+            raise _Wrong(f"gave {site} the weight {weight!s:.40}, not a number from 0 to 1e100,")
+    return {site: float(given[site]) for site in sites if site in given}
+
+
+def _plain(state: Mapping[str, Any]) -> State:
+    try:
+        plain: State = json.loads(json.dumps(state, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise _Wrong(f"returned a state that is not plain data ({error}; an array has .tolist())") from None
+    return plain
