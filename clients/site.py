@@ -83,10 +83,10 @@ class Site:
         if self.has_left:
             return []
         self._standing.require_accepted()
-        if (strategy := self._referee.strategy) and not self._referee.replays:
+        if not self._referee.replays:
             raise BractError(
                 f"The server runs strategy {self.membership.charter.terms.strategy.name!r} with the code "
-                f"{self._transcript.code!s:.12}, and {self._name} has {strategy.code!s:.12}.",
+                f"{self._transcript.code!s:.12}, and {self._name} has {self._referee.code!s:.12}.",
                 "If you agree to the server's, install it. Then run the command again.",
             )
         handlers: dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]] = {

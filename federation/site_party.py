@@ -115,7 +115,9 @@ def describe(charter: Charter, reader: str = "") -> str:
         lines.append(f"  {name:{width}}  {party.fingerprint}{'  (this site)' if name == reader else ''}")
     if charter.terms.encryption == "none":
         lines.append("Updates are NOT encrypted: the server can read them.")
-    if len(charter.members) > 1 and rules.fewest_contributors(charter) < 3:
+    if charter.terms.scoring == "open":
+        lines.append("Scoring is OPEN: every member sees every other's updates.")
+    elif len(charter.members) > 1 and rules.fewest_contributors(charter) < 3:
         lines.append("A sum can have fewer than three contributors, so members can work out each other's updates.")
     return "\n".join([*lines, f"Fingerprint: {charter.fingerprint}"])
 

@@ -50,8 +50,7 @@ class Coordinator:
         self._roster.ask(Step.LEAVE, until=lambda _: True, wait_for_unconnected=False)
 
     def _record_code(self) -> None:
-        strategy = self._referee.strategy
-        if strategy and (code := strategy.code) and not (self._referee.replays or self._transcript.run.get(End)):
+        if (code := self._referee.code) and not (self._referee.replays or self._transcript.run.get(End)):
             self._ledger.decide(lambda: Code(digest=code))
 
     def _cosign(self) -> None:

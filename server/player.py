@@ -129,7 +129,8 @@ class Player:
         if self._referee.needs_products(list(updates)):
             seed = self._seed("check", round)
             products = self._payloads.keep(rounds.products(self._calculator(), updates, round, seed))
-            if guide in updates and self._payloads.keep(heading) == round.heading:
+            if guide in updates and sha256(heading) == round.heading:
+                self._payloads.keep(heading)
                 with suppress(Refused):  # the round can do without
                     progress = self._payloads.keep(self._progress(round, updates))
         intake = Intake(

@@ -23,15 +23,14 @@ class Guarded:
     def __init__(self, strategy: Strategy, name: str) -> None:
         self._strategy, self._title = strategy, f"Strategy {name!r}"
         self.needs_products, self.needs_progress = strategy.needs_products, strategy.needs_progress
-        self.code = None if plugins.is_built_in(type(strategy)) else plugins.code_digest(type(strategy))
-        """A plug-in's hash. A built-in strategy goes by its version."""
+        self._is_plugin = not plugins.is_built_in(type(strategy))
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
         def parse(result: Any) -> tuple[State, Weights]:
             if not (isinstance(result, tuple) and len(result) == 2 and all(isinstance(r, Mapping) for r in result)):
                 raise _Wrong(f"returned {result!r:.60}, not a state and weights, each a dict")
             weights = _weights(result[1], evidence.sites)
-            return _plain(result[0]) if self.code else result[0], weights
+            return _plain(result[0]) if self._is_plugin else result[0], weights
 
         return self._call(self._strategy.weigh, parse, evidence.round, state, evidence)
 
@@ -59,7 +58,7 @@ class Guarded:
     def _call(self, method: Callable[..., Any], parse: Callable[[Any], Result], round: int, *given: object) -> Result:
         """A plug-in gets copies, so that changing them does no harm."""
         with plugins.faults(self._title, f" in round {round}"):
-            result = method(*(deepcopy(given) if self.code else given))
+            result = method(*(deepcopy(given) if self._is_plugin else given))
             try:
                 return parse(result)
             except _Wrong as wrong:

@@ -15,7 +15,7 @@ from ..crypto.cipher import pairs
 from ..crypto.fixed import Floats
 from ..proto.charter import Charter
 from ..proto.errors import Refused
-from ..proto.plugins import PluginFault
+from ..proto.plugins import PluginFault, code_digest, is_built_in
 from ..proto.records import (
     Answer,
     Challenge,
@@ -46,6 +46,8 @@ class Referee:
         """Without the strategy's code of a round, it takes that round's choice of sites and qualities on trust."""
         self.transcript, self._explains = transcript, explains
         self.strategy = Guarded(strategy, transcript.charter.terms.strategy.name) if strategy else None
+        self.code = code_digest(type(strategy)) if strategy and not is_built_in(type(strategy)) else None
+        """A plug-in's hash. A built-in strategy goes by its version."""
         self.unreplayed: set[int] = set()
         """The rounds whose qualities it took on trust."""
         self.reasons: dict[int, dict[str, str]] = {}
@@ -69,7 +71,7 @@ class Referee:
     @property
     def replays(self) -> bool:
         """Whether it has the strategy that is in force."""
-        return self.strategy is not None and self.strategy.code == self.transcript.code
+        return self.strategy is not None and self.code == self.transcript.code
 
     @property
     def status(self) -> Literal["finished", "stopped"] | None:
@@ -179,7 +181,7 @@ class Referee:
         match entry.record:
             case Opening() as record:
                 _expect(record, self.opening(), but=[] if self.replays else ["sites"])
-            case Code() if self.strategy and not self.strategy.code:
+            case Code() if self.strategy and not self.code:
                 raise Refused("the strategy is built in, and has no code to record")
             case Update() as record:
                 self._first_signed.setdefault(record.payload, (entry.author, record.round))

@@ -18,12 +18,13 @@ from bract.proto.charter import Charter
 from bract.proto.errors import Refused
 from bract.proto.flower import node_id
 from bract.proto.membership import Membership
-from bract.proto.records import Abstention, Amendment, Proposal, Update, Vote, Weighing
+from bract.proto.records import Abstention, Amendment, Code, Proposal, Update, Vote, Weighing
 from bract.proto.steps import Step
 from bract.proto.transcript import Round, Transcript
 from bract.server.convener import Convener
 from bract.server.player import Player
 from bract.strategies.referee import Referee
+from bract.strategies.rules import integer_weights
 from hooks import Hook, around
 
 
@@ -73,6 +74,21 @@ def records_weights(weights):
     def _(weighing, self, round, *numbers):
         honest = weighing(self, round, *numbers)
         return honest.model_copy(update={"weights": weights}) if round.number == 2 else honest
+
+
+@Hook
+def swaps_the_code_to_weigh():
+    """The server records other code, gives weights of its own under it, and records the true code again."""
+
+    def change(weigh, self, round, updates, answers):
+        honest, quality = weigh(self, round, updates, answers), {"trade": 4.0, "evening": 1.0, "plant": 1.0}
+        forged = honest.model_copy(update={"quality": quality, "weights": integer_weights(quality, 3)})
+        forged = forged.model_copy(update={"sum": self._payloads.keep(self._sum(round, updates, forged))})
+        self._ledger.append(Code(digest="0" * 64))
+        self._ledger.append(forged)
+        return Code(digest=self._referee.code)
+
+    nth_call(Player, "_weigh", 2, change)
 
 
 @Hook

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import time
 from datetime import datetime, timedelta
 from functools import partial, wraps
@@ -63,6 +64,11 @@ def pause(root, *rounds):
             time.sleep(0.05)
         self._ledger.sync()
         convene(self)
+
+
+@Hook
+def extend_path(folder):
+    sys.path.insert(0, str(folder))
 
 
 @Hook

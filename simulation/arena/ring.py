@@ -46,8 +46,8 @@ class Ring:
         self.referee = Referee(self.transcript, strategy)
         self._server = _Pen(self.referee, SERVER)
         self._server.append(Founding(charter=charter.text, milliseconds=0))
-        if self.referee.strategy and self.referee.strategy.code:
-            self._server.append(Code(digest=self.referee.strategy.code))
+        if self.referee.code:
+            self._server.append(Code(digest=self.referee.code))
         key, calculator = self._deal()
 
         self._learners, self._holdings, self._sites = learners, dict[str, Holding](), dict[str, Participant]()

@@ -5,6 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -70,9 +71,8 @@ def arena(
         "seeds": [*seeds],
     }
     changes = [*(settings or {}).items(), *((f"{ARENA}.{key}", values) for key, values in given.items() if values)]
-    tournament = _Tournament(
-        load_config(path, changes), load_table(path, changes).get(ARENA, {}), path.absolute().parent
-    )
+    home = path.absolute().parent if config else Path.cwd()
+    tournament = _Tournament(load_config(path, changes), load_table(path, changes).get(ARENA, {}), home)
     console = Console(quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with claimed(out, RESULTS, prefix="arena-") as folder:
         console.print(tournament)
@@ -112,6 +112,7 @@ class _Tournament:
         if len(self._strategies) * len(self._attacks) * len(self._counts) * len(self._seeds) > _MOST_RUNS:
             raise BractError(f"That is over {_MOST_RUNS:,} runs.", "Give fewer seeds or numbers of attackers.")
         check_task(config.task)
+        check_strategy(self._config.terms, home)
         for label, name in self._strategies.items():
             if (
                 ":" not in name
@@ -166,7 +167,13 @@ class _Tournament:
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         with parallel_config("loky", inner_max_num_threads=1):
             pool = Parallel(self._plan.workers or -1, return_as="generator", batch_size=1)
-            yield from pool(delayed(_attempt)(bout(key), bool(self._plan.attacks)) for key in keys)
+            try:
+                yield from pool(delayed(_attempt)(bout(key), bool(self._plan.attacks)) for key in keys)
+            except BrokenProcessPool:
+                raise BractError(
+                    "A worker's process was ended in the middle of a run.",
+                    "If memory ran out, have fewer with --set arena.workers=1.",
+                ) from None
 
     def _bout(self, key: _Key) -> Bout:
         (label, attack, count, seed), config = key, self._config
@@ -174,7 +181,8 @@ class _Tournament:
         if name in RIVALS:
             choice = rival(name, len(config.sites), count)
         else:
-            choice = config.strategy if name == config.strategy.name else StrategyChoice(name=name)
+            is_the_files = self._home / name == self._home / config.strategy.name
+            choice = config.strategy if is_the_files else StrategyChoice(name=name)
         changes: dict[str, Any] = {"seed": seed, "strategy": choice}
         if not label:
             honest = {name: site for name, site in config.sites.items() if name not in attackers}

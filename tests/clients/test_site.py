@@ -14,7 +14,7 @@ from bract.proto import steps
 from bract.proto.charter import sha256
 from bract.proto.config import load_config
 from bract.proto.errors import BractError, Refused
-from bract.proto.records import Founding, Intake, Opening, Vote
+from bract.proto.records import Code, Founding, Intake, Opening, Vote
 from bract.proto.steps import Step
 from bract.strategies import chartered_strategy
 from bract.strategies.referee import Referee
@@ -111,6 +111,18 @@ def test_a_site_discloses_no_products_that_misstate_its_own_norm(round):
     key, zeros = round.sites[0]._keys.key, np.zeros(round.size)
     zero = round.calculator.receive(round.size, key.encrypt(zeros), key.encrypt_sketch(zeros, SEED))
     assert [bool(answer) for answer in round.take_in([zero, *round.updates[1:]])] == [False, True, True]
+
+
+def test_a_site_opens_no_single_update_unless_the_charter_says_so(round):
+    round.take_in(round.updates)
+    with pytest.raises(Refused, match="does not open single updates"):
+        round.sites[0].respond(Step.SCORE, 1, round.payloads)
+
+
+def test_a_server_cannot_escape_the_check_of_its_weights_by_recording_other_code(round):
+    round.ledger.decide(lambda: Code(digest=sha256(b"other")))
+    with pytest.raises(BrokenLedger, match="has no code to record"):
+        round.sites[0].respond(Step.COSIGN, 0, [])
 
 
 def test_a_device_that_is_not_there_is_named(round):

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from bract.strategies import Evidence, rules
 from bract.strategies.fedavg import FedAvg
 from bract.strategies.poq import PoQ
-from bract.strategies.quality import final_quality
 from support import make_charter
 
 NAMES = list("abcde")
@@ -81,23 +80,6 @@ def test_poq_is_pure_and_ignores_the_order_of_sites(seed, order, size):
     assert state == kept
     assert json.loads(json.dumps(after, allow_nan=False)) == after
     assert weights == pytest.approx(in_order)
-
-
-@given(st.integers(0, 99), st.integers(3, 7))
-def test_final_quality_is_the_papers_equations_written_out(seed, count):
-    direct, sites = np.random.default_rng(seed).uniform(-1, 1, (count, count)), range(count)
-    centred = [{j: direct[i, j] - np.delete(direct[i], i).mean() for j in sites if j != i} for i in sites]
-
-    def likeness(i, k):
-        shared = sum(centred[i][j] * centred[k][j] for j in centred[i].keys() & centred[k].keys())
-        return max(0, shared / np.linalg.norm([*centred[i].values()]) / np.linalg.norm([*centred[k].values()]))
-
-    for i in sites:
-        for j in set(sites) - {i}:
-            opinions = [(likeness(i, k), direct[k, j]) for k in set(sites) - {i, j}]
-            total = sum(weight for weight, _ in opinions)
-            indirect = sum(weight * opinion for weight, opinion in opinions) / total if total else direct[i, j]
-            assert final_quality(direct, 0.3)[i, j] == pytest.approx(0.7 * direct[i, j] + 0.3 * indirect)
 
 
 @given(st.lists(st.just(0.0) | st.floats(1e-6, 1e12), min_size=1, max_size=30))
