@@ -90,7 +90,7 @@ def test_fedprox_holds_training_back_by_its_gradient_and_works_encrypted(digits)
 @pytest.mark.parametrize(
     "attack",
     [
-        *("tamper", "label-flip", "sign-flip", "scaling", "noise", "free-ride", "false-size", "sleeper"),
+        *("tamper", "label-flip", "sign-flip", "noise", "free-ride", "false-size", "sleeper"),
         *("alie", "ipm", "min-max", "mimic", "noisy-collusion", "adaptive"),
     ],
 )
@@ -115,13 +115,14 @@ def test_poq_drops_sleepers_when_they_wake(mnist):
     assert max(shares[8:]) < 0.01
 
 
-def test_slight_tampering_raises_fedavgs_forecasts_and_poq_weighs_it_out():
+@pytest.mark.parametrize("attack", ["tamper-8", "scaling"])
+def test_each_attack_on_forecasts_costs_fedavg_more_than_poq(attack):
     unattacked = bout(DEFAULT, strategy__name="fedavg", rounds=4).run()
     fedavg, poq = (
-        bout(DEFAULT, "tamper-8", ["shop", "trade"], strategy__name=s, rounds=4).run() for s in ("fedavg", "poq")
+        bout(DEFAULT, attack, ["shop", "trade"], strategy__name=s, rounds=4).run() for s in ("fedavg", "poq")
     )
-    assert loss(fedavg, unattacked) > 1
-    assert poq.weights["shop"] + poq.weights["trade"] < fedavg.weights["shop"] + fedavg.weights["trade"]
+    assert loss(fedavg, unattacked) > max(1, loss(poq, unattacked))
+    assert poq.weights["shop"] + poq.weights["trade"] < 0.1
 
 
 def test_wrapped_values_cost_fedavg_a_round_and_false_vetoes_stop_it_only_from_a_majority(digits):

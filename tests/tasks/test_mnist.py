@@ -75,7 +75,7 @@ def test_the_metrics_are_accuracy_and_the_mean_f1_of_the_classes():
 
 
 def test_a_simulation_splits_one_data_set_among_its_sites(tmp_path):
-    settings = {"sites.site-2.attack": "label-flip", "encryption": "none"}
+    settings = {"sites.site-2.attack": "sign-flip", "encryption": "none"}
     sites = simulate(digits_config(tmp_path), out=tmp_path / "run", settings=settings, quiet=True).summary.sites
     assert [name for name, site in sites.items() if site.weight < 0.05] == ["site-2"]
     assert sites["site-1"].metrics["accuracy"] > 0.9
