@@ -100,10 +100,12 @@ class Audit:
         name = printable(charter.terms.strategy.name)
         if self.replayed:
             return f"Replaying {name} gives the recorded weights."
+        if self.unreplayed and len(self.unreplayed) == len(self.log.transcript.closed):
+            return f"The weights were not replayed: the code here for {name} is not the run's, and gives others."
         if self.unreplayed:
             return (
-                f"The weights of round {listed(map(str, self.unreplayed))} were not replayed: the ledger has other "
-                f"code for {name} than is here. Those of any other round were."
+                f"Replaying {name} gives the recorded weights, but for round {listed(map(str, self.unreplayed))}, "
+                "which other code weighed than is here."
             )
         if charter.terms.strategy.is_flowers:
             return f"The sums were not replayed: {name} is Flower's, and only the server runs it."

@@ -18,6 +18,7 @@ from ..crypto.fixed import Floats, length
 from ..proto.charter import sha256
 from ..proto.config import SiteConfig, Split, Terms
 from ..proto.errors import BractError
+from ..proto.plugins import fault, returned_at
 from ..proto.preview import Preview
 from ..strategies import make_strategy
 from ..tasks import make_task
@@ -68,7 +69,11 @@ class Learner:
 
     def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """The site's update."""
-        return self.conduct.update(self.fit(model, round, typical_size, self._training_data), round)
+        honest = self.fit(model, round, typical_size, self._training_data)
+        if not isinstance(update := self.conduct.update(honest, round), np.ndarray):
+            place = returned_at(self.conduct.update, honest, round)
+            raise fault(f"Attack {type(self.conduct).__name__!r}", f"returned {update!r:.40}, not an array", place)
+        return update
 
     def fit(self, model: bytes, round: int, typical_size: float | None, data: object) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""

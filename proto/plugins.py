@@ -33,6 +33,7 @@ class Catalogue(Generic[Plugin]):
     group: str
     """That of the entry points."""
     base: type[Any]
+    base_name: str
     built_in: Mapping[str, type[Plugin]]
 
     def installed(self) -> dict[str, EntryPoint]:
@@ -63,9 +64,7 @@ class Catalogue(Generic[Plugin]):
         else:
             raise BractError(f"There is no {self.kind} {name!r}.", suggest(name, [*self.built_in, *installed]))
         if not self._fits(plugin):
-            raise BractError(
-                f"{title} is not a subclass of {self.base.__module__}.{self.base.__name__}.", "Derive it from that."
-            )
+            raise BractError(f"{title} is not a subclass of {self.base_name}.", "Derive it from that.")
         if inspect.isabstract(plugin):
             raise BractError(f"{title} lacks {', '.join(sorted(plugin.__abstractmethods__))}.", "Define that method.")
         kind: type[Plugin] = plugin

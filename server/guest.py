@@ -34,6 +34,8 @@ class Guest:
                 change = self._combine(round, self._load(round)) if self._change is None else self._change
                 if round[Outcome].verdict == "accepted":
                     self.stock.accept(change)
+                else:
+                    self.stock.veto()
             self._settled, self._change = round.number, None
 
     def _combine(self, round: Round, updates: Updates) -> Floats:

@@ -13,8 +13,8 @@ from ..proto.errors import BractError
 from ..proto.plugins import Catalogue
 from ..strategies import STRATEGIES
 from ..tasks import TASKS, options_of
-from .arena.rivals import RIVALS
 from .attacks import ATTACKS, Collusion
+from .rivals import RIVALS
 
 
 @dataclass(frozen=True)

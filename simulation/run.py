@@ -20,6 +20,7 @@ from ..strategies import check_strategy
 from .collector import Collector
 from .folders import claimed
 from .progress import Progress, stalled
+from .rivals import RIVALS
 from .roles import Stage
 from .workspace import Workspace
 
@@ -53,6 +54,8 @@ def simulate(
     path = Path(config or DEMO)
     federation = load_config(path, (settings or {}).items())
     home = Path(config).absolute().parent if config else Path.cwd()
+    if (name := federation.strategy.name) in RIVALS:
+        raise BractError(f"{name!r} is one of the arena's rivals.", f"Run `bract arena --strategy {name}`.")
     check_strategy(federation.terms, home)
     progress = Progress(federation, quiet=quiet)
     with _staged(federation, home, out, port) as (folder, workspace):
@@ -88,8 +91,10 @@ def _staged(
     federation: Config, home: Path, out: str | os.PathLike[str] | None, port: int | None
 ) -> Iterator[tuple[Path, Workspace]]:
     """The run folder and the private one, which goes with the run unless a plug-in has stopped that."""
+    resumed = None
     with ExitStack() as stack:
-        if out and (workspace := Workspace.left_for(folder := Path(out))):
+        if out and (resumed := Workspace.left_for(Path(out))):
+            folder, workspace = Path(out), resumed
             stage = workspace.stage()
             if stage.config != federation:
                 raise BractError(
@@ -107,6 +112,11 @@ def _staged(
         removal.callback(workspace.remove)
         try:
             yield folder, workspace
+        except KeyboardInterrupt:
+            if resumed:
+                workspace.leave_for(folder)
+                removal.pop_all()
+            raise
         except PluginFault as fault:
             if not (folder / ROUNDS).stat().st_size:
                 raise

@@ -25,6 +25,7 @@ STRATEGIES: Catalogue[Strategy] = Catalogue(
     "strategy",
     "bract.strategies",
     Strategy,
+    "bract.strategies.Strategy",
     {
         "poq": PoQ,
         "fedavg": FedAvg,
@@ -51,11 +52,11 @@ def make_strategy(terms: Terms, home: Path | None = None) -> Strategy:
 
 def check_strategy(terms: Terms, home: Path | None = None) -> None:
     """Raise `BractError` now, if the server would. Unlike a site, whoever sets the terms may import what they name."""
-    make_strategy(terms, home)
     if terms.strategy.is_flowers:
         from .stock import Stock  # Flower is slow to import
 
         Stock(terms.strategy)
+    make_strategy(terms, home)
 
 
 def chartered_strategy(charter: Charter, home: Path | None = None) -> Strategy:

@@ -46,7 +46,7 @@ class Evidence:
     @property
     def norms(self) -> Floats:
         """The updates' lengths. None is under a 30,000th of the bound, so it is safe to divide by them."""
-        norms: Floats = np.sqrt(self.gram.diagonal().clip(1e-9 * self.bound**2))
+        norms: Floats = np.sqrt(self._squares.clip(1e-9 * self.bound**2))
         return norms
 
     @property
@@ -56,9 +56,15 @@ class Evidence:
     @property
     def distances(self) -> Floats:
         """The Euclidean distance between each two updates."""
-        squares = self.gram.diagonal()
+        squares = self._squares
         distances: Floats = np.sqrt((squares[:, None] + squares - 2 * self.gram).clip(0))
         return distances
+
+    @property
+    def _squares(self) -> Floats:
+        if len(self.gram) != len(self.sites):
+            raise ValueError("there are no inner products, since the strategy has needs_products = False")
+        return self.gram.diagonal()
 
     def by_site(self, values: Floats) -> Weights:
         return dict(zip(self.sites, map(float, values), strict=True))

@@ -32,6 +32,7 @@ def check(strategy: Strategy | type[Strategy]) -> None:
             for case, evidence in _rounds(strategy):  # noqa: B007
                 chosen = guarded.select(state, evidence.members, evidence.round)
                 results.append((chosen, *guarded.weigh(state, evidence)))
+                guarded.explain(state, evidence)
                 _check_round(strategy, guarded, state, evidence, results[-1][2])
                 _require(
                     results[-1] == runs[0][len(results) - 1],

@@ -21,6 +21,7 @@ class FLTrust(Strategy):
         root = evidence.sites.index(evidence.anchor)
         return {
             site: f"Its update has a cosine of {cosine:.2f} with the anchor's, and {size:.1f} times its length."
+            + " One that does not go the anchor's way gets no weight." * bool(cosine <= 0)
             for site, cosine, size in zip(
                 evidence.sites, evidence.cosines[root], evidence.norms / evidence.norms[root], strict=True
             )

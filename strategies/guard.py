@@ -35,17 +35,12 @@ class Guarded:
         return self._call(self._strategy.weigh, parse, evidence.round, state, evidence)
 
     def explain(self, state: State, evidence: Evidence) -> dict[str, str]:
-        """A fault here changes no weight, so it is shown in place of the explanation."""
-
         def parse(result: Any) -> dict[str, str]:
             if not isinstance(result, Mapping):
                 raise _Wrong(f"returned {result!r:.60}, not a dict of sentences")
             return {site: str(result[site])[:1000] for site in evidence.sites if site in result}
 
-        try:
-            return self._call(self._strategy.explain, parse, evidence.round, state, evidence)
-        except plugins.PluginFault as fault:
-            return dict.fromkeys(evidence.sites, fault.cause)
+        return self._call(self._strategy.explain, parse, evidence.round, state, evidence)
 
     def select(self, state: State, sites: list[str], round: int) -> list[str]:
         def parse(result: Any) -> list[str]:
@@ -76,6 +71,15 @@ def _weights(given: Mapping[Any, Any], sites: list[str]) -> Weights:
 
 
 def _plain(state: Mapping[str, Any]) -> State:
+    def check_keys(value: object) -> None:
+        if isinstance(value, Mapping):
+            if odd := [key for key in value if not isinstance(key, str)]:
+                raise _Wrong(f"returned a state with the key {odd[0]!r:.40}, which is not text,")
+            value = list(value.values())
+        for item in value if isinstance(value, list | tuple) else ():
+            check_keys(item)
+
+    check_keys(state)  # JSON would quietly make them text
     try:
         plain: State = json.loads(json.dumps(state, allow_nan=False))
     except (TypeError, ValueError) as error:

@@ -223,12 +223,18 @@ class Referee:
         state, expected, evidence = self._weigh(round, weighing.products, weighing.progress)
         _expect(weighing, expected, but=["quality", "weights", "sum"])
         if weighing.quality.keys() != expected.quality.keys() or not _close(weighing.quality, expected.quality):
-            raise Refused(f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}")
+            raise Refused(
+                f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}"
+                + " (so it would if the plug-in read a clock, a file, hash() or a set's order)" * bool(self.code)
+            )
         weights = rules.integer_weights(weighing.quality, rules.fewest_contributors(self.charter))
         if weighing.weights != weights or bool(weights) != bool(weighing.sum):
             raise Refused(f"the server records weights {weighing.weights}, but the rules give {weights}")
         if self._explains and self.strategy and evidence and round.number not in self.unreplayed:
-            self.reasons[round.number] = self.strategy.explain(self._state, evidence)
+            try:
+                self.reasons[round.number] = self.strategy.explain(self._state, evidence)
+            except PluginFault as fault:  # it changes no weight, so it need not stop the run
+                self.reasons[round.number] = dict.fromkeys(evidence.sites, fault.cause)
         self._state = state
 
     def _weigh(

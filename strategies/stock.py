@@ -27,7 +27,8 @@ class Stock:
             kind = resolve_name(choice.name)
         except (ImportError, AttributeError, ValueError) as error:
             raise BractError(
-                f"Cannot import {choice.name!r}: {error}.", 'Name one like "flwr.serverapp.strategy:FedAdam".'
+                f"Cannot import {choice.name!r}: {error}.",
+                'Name one of Flower\'s like "flwr.serverapp.strategy:FedAdam", or a file like "mine.py:Mine".',
             ) from None
         if not (isinstance(kind, type) and issubclass(kind, FlowerStrategy)):
             raise BractError(
@@ -38,6 +39,9 @@ class Stock:
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
             for key in choice.options.keys() - known.keys():
                 raise BractError(f"Wrong configuration at strategy: unknown key {key!r}.", suggest(key, known))
+        for key, value in choice.options.items():
+            if key in known and isinstance(known[key].default, int | float) and not isinstance(value, int | float):
+                raise BractError(f"Wrong configuration at strategy.{key}: it should be a number, not {value!r:.60}.")
         try:
             self._strategy = kind(**choice.options)
         except Exception as error:  # Flower raises several kinds at a wrong option
@@ -45,6 +49,7 @@ class Stock:
                 f"Wrong configuration at strategy: {error}.", "See Flower's docs for its options."
             ) from None
         self._model: Floats | float = 0.0
+        self._overshot = False
 
     def combine(self, round: int, updates: dict[str, Floats], examples: dict[str, int], bound: float) -> Floats:
         """The round's change to the model, clipped to the bound as any sum is."""
@@ -64,10 +69,20 @@ class Stock:
         if not np.isfinite(size := length(change)):
             code = type(self._strategy).aggregate_train.__code__
             raise plugins.fault(self._title, f"returned NaN in round {round}", (code.co_filename, code.co_firstlineno))
+        if self._overshot:
+            spread = np.array([*updates.values()])
+            change = change.clip(spread.min(axis=0, initial=0), spread.max(axis=0, initial=0))
         return change * min(1, bound / (size or bound))
 
     def accept(self, change: Floats) -> None:
         self._model = self._model + change
+
+    def veto(self) -> None:
+        """A step size that is too large for the model would have every round vetoed, so it is reined in from here.
+
+        No parameter then moves farther than some site's update moves it. A mean or a median never does.
+        """
+        self._overshot = True
 
 
 class _Nodes:

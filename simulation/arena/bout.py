@@ -31,4 +31,5 @@ class Score:
     success: float | None
     weights: dict[str, float]
     accepted: int
+    left_out: str | None
     model: bytes

@@ -30,6 +30,8 @@ def print_tables(results: Results, console: Console) -> None:
         )
         console.print(table)
     console.print(f"\nRow {NO_ATTACK!r} has no attacker, and compares with fedavg on all sites.")
+    for attack, why in {cell.attack: cell.left_out for cell in results.cells if cell.left_out}.items():
+        console.print(f"Under {attack}, a site was left out before any strategy saw it: {why}.", style="yellow")
     if any(mean.success is not None for mean in results.means):
         console.print("In brackets: how often a backdoor works, or a forecast lies 5% above that of row 'none'.")
 
@@ -41,6 +43,7 @@ def plot(results: Results) -> bytes:
 
     counts, means = results.counts or [0], results.means
     attacks = list(dict.fromkeys(mean.attack for mean in means))
+    losses = [mean.loss for mean in means]
     with rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(3 + 4.5 * len(counts), 1.8 + 0.32 * len(attacks)), layout="constrained")
@@ -54,8 +57,11 @@ def plot(results: Results) -> bytes:
                 axes.plot([mean.loss for mean in own], rows, "osD^vP*X"[index % 8], markersize=5, label=name)
             axes.axvline(0, color="#888", linewidth=0.8)
             axes.set_xscale("symlog", linthresh=2)
+            axes.set_xlim(min(-0.5, 1.5 * min(losses)), max(2, 1.5 * max(losses)))
             axes.xaxis.set_major_formatter("{x:g}")
-            axes.set(title=f"{count} attacking", xlabel=f"{results.unit} than the honest sites alone")
+            axes.set(
+                title=f"{count} attacking", xlabel=f"{results.unit} than the honest sites alone\n(logarithmic beyond 2)"
+            )
             axes.set_yticks(range(len(attacks)), attacks)
             axes.set_yticks([row + 0.5 for row in range(len(attacks))], minor=True)
             axes.grid(axis="y", which="minor", color="#e4e4e4")

@@ -17,7 +17,7 @@ from ...clients.participant import accepts
 from ...crypto.fixed import Floats, length
 from ...proto.errors import BractError
 from ...proto.plugins import fault, faults, is_built_in, returned_at
-from ...proto.records import Opening, Outcome
+from ...proto.records import Intake, Opening, Outcome
 from ...report.summary import mean_weights, summarise_round
 from ...strategies import rules
 from ..attacks import ATTACKS, Attack, Collusion, Scene
@@ -87,6 +87,7 @@ class _Fight:
             success=self._success(model),
             weights=mean_weights([summarise_round(round, {}) for round in rounds], list(self._sites)),
             accepted=sum(round[Outcome].verdict == "accepted" for round in rounds),
+            left_out=next((why for each in rounds for why in each[Intake].left_out.values()), None),
             model=model,
         )
 

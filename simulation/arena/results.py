@@ -37,6 +37,8 @@ class Cell(Frozen):
     attacker_weight: float
     weights: dict[str, float]
     accepted_rounds: int
+    left_out: str | None
+    """Why a site's update did not reach the strategy, the first time that it did not."""
 
 
 class Mean(Frozen):

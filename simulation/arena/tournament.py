@@ -26,10 +26,10 @@ from ...strategies import STRATEGIES, check_strategy
 from ...tasks import check_task
 from ..attacks import ATTACKS
 from ..folders import claimed
+from ..rivals import RIVALS, rival
 from . import display
 from .bout import Bout, Score
 from .results import NO_ATTACK, Baseline, Cell, Results, loss
-from .rivals import RIVALS, rival
 
 DEFAULT = Path(__file__).parent.parent / "demo" / "arena.toml"
 RESULTS, PLOT = "arena.json", "arena.png"
@@ -76,7 +76,11 @@ def arena(
     console = Console(quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with claimed(out, RESULTS, prefix="arena-") as folder:
         console.print(tournament)
-        results = tournament.run(started, show=not quiet and sys.stderr.isatty())
+        try:
+            results = tournament.run(started, show=not quiet and sys.stderr.isatty())
+        except KeyboardInterrupt:
+            console.print("Interrupted. No results are kept.")
+            raise
         files.write(folder / RESULTS, f"{results.model_dump_json(indent=1)}\n".encode())
     files.write(folder / PLOT, display.plot(results))
     console.width = 1000  # a table is never squeezed
@@ -94,11 +98,8 @@ def _located(names: Iterable[str]) -> list[str]:
 class _Tournament:
     def __init__(self, config: Config, table: Any, home: Path) -> None:
         self._plan = plan = validate(_Plan, table, where=ARENA)
-        self._config, self._home, self._id = (
-            config.model_copy(update={"encryption": plan.encryption}),
-            home,
-            uuid4().hex,
-        )
+        self._config = config.model_copy(update={"encryption": plan.encryption})
+        self._home, self._id = home, uuid4().hex
         usual = [config.strategy.name, "fedavg", *(RIVALS if plan.encryption == "none" else ())]
         self._strategies = _labelled(plan.strategies or usual)
         self._attacks = _labelled(name for name in plan.attacks or ATTACKS.built_in if name != NO_ATTACK)
@@ -113,22 +114,20 @@ class _Tournament:
             raise BractError(f"That is over {_MOST_RUNS:,} runs.", "Give fewer seeds or numbers of attackers.")
         check_task(config.task)
         check_strategy(self._config.terms, home)
+        known = [*STRATEGIES.built_in, *STRATEGIES.installed(), *RIVALS]
         for label, name in self._strategies.items():
-            if (
-                ":" not in name
-                and not name.endswith(".py")
-                and name not in (known := [*STRATEGIES.built_in, *STRATEGIES.installed(), *RIVALS])
-            ):
+            if not (name in known or ":" in name or name.endswith(".py")):
                 raise BractError(f"There is no strategy {name!r}.", suggest(name, known))
             check_strategy(self._bout((label, NO_ATTACK, 0, 0)).config.terms, home)
         for name in self._attacks.values():
             ATTACKS.find(name, home)
 
     def __str__(self) -> str:
+        counts = self._counts if self._attacks else [0]
         return (
             f"Task {self._config.task.name}, {len(self._config.sites)} sites, {self._config.rounds} rounds. "
             f"Strategies: {len(self._strategies)}, attacks: {len(self._attacks)}, "
-            f"attackers: {', '.join(map(str, self._counts))}, seeds: {', '.join(map(str, self._seeds))}."
+            f"attackers: {', '.join(map(str, counts))}, seeds: {', '.join(map(str, self._seeds))}."
         )
 
     def run(self, started: float, *, show: bool) -> Results:
@@ -209,6 +208,7 @@ class _Tournament:
             attacker_weight=sum(score.weights[name] for name in self._attackers(count, seed)),
             weights=score.weights,
             accepted_rounds=score.accepted,
+            left_out=score.left_out,
         )
 
 

@@ -14,6 +14,7 @@ ATTACKS: Catalogue[Conduct] = Catalogue(
     "attack",
     "bract.attacks",
     Conduct,
+    "bract.simulation.attacks.Attack",
     {
         "tamper": solo.Tamper,
         "tamper-8": solo.SlightTamper,

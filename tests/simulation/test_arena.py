@@ -10,9 +10,9 @@ from bract.proto.errors import BractError
 from bract.proto.records import Challenge, Weighing
 from bract.simulation.arena import DEFAULT, arena, fight
 from bract.simulation.arena.results import loss
-from bract.simulation.arena.rivals import RIVALS, rival
 from bract.simulation.attacks import Scene, make_conduct
 from bract.simulation.attacks.disguises import shaped
+from bract.simulation.rivals import RIVALS, rival
 from bract.strategies.stock import Stock
 from digits import bout, digits_config
 from support import BRACT, shared, small_config
@@ -197,6 +197,17 @@ def test_a_wrong_plan_is_refused_before_anything_runs(digits, tmp_path, argument
     with pytest.raises(BractError, match=words):
         arena(digits, out=tmp_path / "out", **arguments)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_broken_attack_is_named_and_does_not_pass_for_a_defeated_one(digits):
+    (digits.parent / "broken.py").write_text(
+        "from bract.simulation.attacks import Attack\n"
+        "class Short(Attack):\n    def update(self, update, round):\n        return update[:5]\n"
+        "class Forgetful(Attack):\n    def update(self, update, round):\n        update *= -1\n"
+    )
+    assert "has shape (5,)" in bout(digits, "broken.py:Short", [1], rounds=1).run().left_out
+    with pytest.raises(BractError, match=r"returned None, not an array, at .*broken.py, line 7"):
+        bout(digits, "broken.py:Forgetful", [1]).run()
 
 
 def test_a_simulated_site_cannot_see_the_others_updates():

@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from bract.strategies import Strategy
+from bract.strategies import FedAvg, Strategy
 from bract.strategies.conformance import Nonconforming, check
 
 CALLS = itertools.count(1)
@@ -33,6 +33,7 @@ def changes_the_evidence(state, evidence):
         (lambda state, e: ({"calls": next(CALLS)}, equal(e)), "impure"),
         (lambda state, e: (state, {site: random.random() for site in e.sites}), "impure"),
         (lambda state, e: ({"last": e.gram}, equal(e)), "not plain data"),
+        (lambda state, e: ({"by round": [{e.round: 1}]}, equal(e)), "the key 1, which is not text"),
         (lambda state, e: (state, dict.fromkeys(e.sites, -1)), "gave north the weight -1"),
         (lambda state, e: (state, dict.fromkeys(e.sites, "1")), "gave north the weight 1, not a number"),
         (lambda state, e: (state, e.by_site(1 / e.gram.diagonal())), "an update of zeros.*the weight inf"),
@@ -54,3 +55,17 @@ def test_the_check_says_what_is_wrong(weigh, complaint):
 
     with pytest.raises(Nonconforming, match=complaint):
         check(Faulty)
+
+
+def test_the_check_covers_the_explanation_and_a_need_that_was_denied():
+    class Curt(FedAvg):
+        def explain(self, state, evidence):
+            return "because"
+
+    class Blind(FedAvg):
+        def weigh(self, state, evidence):
+            return state, evidence.by_site(evidence.norms)
+
+    for faulty, complaint in ((Curt, "not a dict of sentences"), (Blind, "needs_products = False")):
+        with pytest.raises(Nonconforming, match=complaint):
+            check(faulty)

@@ -12,6 +12,7 @@ from bract.proto.config import Terms
 from bract.proto.errors import BractError
 from bract.proto.flower import Array, ArrayRecord, ClientApp, Context, Message, MetricRecord, RecordDict, ServerApp
 from bract.proto.records import Outcome
+from bract.simulation import DEMO
 from bract.strategies import STRATEGIES, FedAvg, PoQ, check_strategy
 from bract.strategies.flower import FlowerAdapter
 from digits import bout, digits_config
@@ -98,6 +99,10 @@ def test_fedadam_on_bract_takes_the_steps_of_its_formula(tmp_path):
         assert abs(tensor - safetensors.numpy.load(sites[0].first_model)[key]).max() > 0.005
 
 
+def test_fedadam_with_its_defaults_overshoots_a_forecast_once_and_is_then_reined_in():
+    assert bout(DEMO, strategy__name="flwr.serverapp.strategy:FedAdam", rounds=2).run().accepted == 1
+
+
 def test_a_stock_strategy_keeps_its_momentum_through_a_restart_of_the_server(tmp_path):
     strategy = {"strategy.name": "flwr.serverapp.strategy:FedAvgM", "strategy.server_momentum": 0.5}
     with Lab(tmp_path, encryption="none", **strategy) as lab:
@@ -120,7 +125,8 @@ def test_a_stock_strategy_keeps_its_momentum_through_a_restart_of_the_server(tmp
         ({"name": "flwr.serverapp.strategy:FedAdam"}, "ckks", 'cannot run under CKKS. Set encryption = "none"'),
         ({"name": "flwr.serverapp.strategy:FedAdam", "etta": 1}, "none", "Did you mean 'eta'"),
         ({"name": "flwr.serverapp.strategy:FedTrimmedAvg", "beta": 2}, "none", "`beta` must be"),
-        ({"name": "flwr.serverapp.strategy:FedAdamm"}, "none", "Cannot import"),
+        ({"name": "flwr.serverapp.strategy:FedAdam", "eta": "small"}, "none", "strategy.eta: it should be a number"),
+        ({"name": "mine:Mine"}, "ckks", "Cannot import.*mine.py:Mine"),
         ({"name": "json:loads"}, "none", "is not a flwr.serverapp.strategy.Strategy"),
     ],
 )

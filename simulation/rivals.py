@@ -1,9 +1,9 @@
-"""The plaintext defences that Bract's are measured against. Unlike those, each is told how many sites attack."""
+"""The plaintext defences that the arena measures Bract's against. Each is told how many sites attack."""
 
 from collections.abc import Callable
 from typing import Any
 
-from ...proto.config import StrategyChoice
+from ..proto.config import StrategyChoice
 
 _FLOWER = "flwr.serverapp.strategy"
 
@@ -16,7 +16,7 @@ RIVALS: dict[str, Callable[[int, int], dict[str, Any]]] = {
         "num_nodes_to_select": sites - attackers,
     },
     "nnm-trimmed": lambda sites, attackers: {
-        "name": f"{__package__}.mixing:MixedTrimmedAvg",
+        "name": f"{__package__}.arena.mixing:MixedTrimmedAvg",
         "attackers": attackers,
         "beta": _cut(sites, attackers),
     },
