@@ -115,3 +115,10 @@ def test_poq_gives_sound_weights_whatever_the_updates(seed, count, width, anchor
         with np.errstate(all="raise", under="ignore"):
             state, weights = guarded.weigh(state, given)
         assert max(weights.values()) <= 1
+
+
+def test_under_open_scoring_poq_drops_a_model_that_the_majority_finds_bad_and_ignores_slander():
+    tested = {judge: dict.fromkeys(SITES, 0.2) | {"j": 0.6} for judge in SITES[:6]}
+    tested |= {judge: dict.fromkeys(SITES, 0.2) | {"a": 2.0} for judge in SITES[6:]}
+    assert shares(PoQ(), honest(), tested=tested) * 9 == pytest.approx([1] * 9 + [0], abs=0.01)
+    assert PoQ().explain({}, evidence(honest(), tested=tested))["j"].startswith("Peers find")
