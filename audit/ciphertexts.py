@@ -39,7 +39,7 @@ class Recomputation:
                     redone = rounds.products(self._calculator, updates, round, intake.check_seed)
                     _expect(intake.products, redone, "inner products")
                 if updates is not None and intake.progress:
-                    _expect(intake.progress, self._calculator.progress([*updates.values()], self._heading), "progress")
+                    _expect(intake.progress, rounds.progress(self._calculator, updates, self._heading), "progress")
             case Weighing() as weighing if updates and weighing.sum:
                 _expect(weighing.sum, rounds.weighted_sum(self._calculator, updates, weighing), "weighted sum")
             case Probe() as probe if updates:

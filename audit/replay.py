@@ -109,7 +109,7 @@ class Audit:
             )
         if charter.terms.strategy.is_flowers:
             return f"The sums were not replayed: {name} is Flower's, and only the server runs it."
-        if ".py:" in name:
+        if charter.terms.strategy.is_file:
             return f"The weights were not replayed: {name} is a file. Give a copy that you trust with --strategy."
         return f"The weights were not replayed: version {charter.strategy_version} of {name!r} is absent."
 
@@ -216,7 +216,7 @@ def _strategy(charter: Charter, file: str | None) -> Strategy | None:
             return chartered_strategy(charter)
         except BractError:
             return None
-    if not (".py:" in terms.strategy.name and ".py" in file):
+    if not (terms.strategy.is_file and ".py" in file):
         raise BractError(
             f"The run's strategy is {terms.strategy.name!r}.",
             "Give --strategy only for a file, as my_file.py:MyStrategy.",

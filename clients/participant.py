@@ -122,7 +122,7 @@ class Participant:
             self._memory["sketch"] = kept
         payload, heading = self._memory["sketch"]["payload"], self._memory["sketch"].get("heading")
         self._ledger.append(
-            Sketch(round=round.number, payload=sha256(payload), heading=(heading and sha256(heading)) or None)
+            Sketch(round=round.number, payload=sha256(payload), heading=sha256(heading) if heading else None)
         )
         return [payload, heading] if heading else [payload]
 

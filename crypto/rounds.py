@@ -15,6 +15,10 @@ def products(calculator: Calculator[Any], updates: Updates, round: Round, check_
     return calculator.products([*updates.values()], *seeds)
 
 
+def progress(calculator: Calculator[Any], updates: Updates, heading: bytes) -> bytes:
+    return calculator.progress([*updates.values()], heading)
+
+
 def weighted_sum(calculator: Calculator[Any], updates: Updates, weighing: Weighing) -> bytes:
     return calculator.weighted_sum([updates[site] for site in weighing.weights], [*weighing.weights.values()])
 

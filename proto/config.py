@@ -56,9 +56,14 @@ class StrategyChoice(Choice):
     name: str = "poq"
 
     @property
+    def is_file(self) -> bool:
+        """Whether it names `file.py:Class`."""
+        return ".py:" in self.name
+
+    @property
     def is_flowers(self) -> bool:
         """Whether it names one of Flower's strategies, as `module:Class`."""
-        return ":" in self.name and ".py:" not in self.name
+        return ":" in self.name and not self.is_file
 
 
 class Terms(Options):

@@ -1,13 +1,12 @@
 """Why a site got its weight in a round, in plain words."""
 
-from ..audit.findings import notes
 from ..proto.records import Intake, Opening, Outcome, Weighing
 from ..proto.transcript import Round
 
 
-def reasons(round: Round, explained: dict[str, str]) -> dict[str, str]:
-    """By member, for a closed round. `explained` has the strategy's own words, if it was replayed and has any."""
-    weighing, noted = round[Weighing], notes(round)
+def reasons(round: Round, noted: dict[str, str], explained: dict[str, str]) -> dict[str, str]:
+    """By member, for a closed round and its notes. `explained` has the strategy's own words, if it has any."""
+    weighing = round[Weighing]
     total, highest = sum(weighing.quality.values()), max(weighing.quality.values(), default=0)
 
     def reason(site: str) -> str:

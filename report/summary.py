@@ -54,7 +54,7 @@ class Summary(Frozen):
 
 def summarise_round(round: Round, explained: dict[int, dict[str, str]]) -> RoundSummary:
     """`explained` is a referee's `reasons`."""
-    outcome = round[Outcome]
+    outcome, noted = round[Outcome], notes(round)
     accepted, shares = outcome.verdict == "accepted", round[Weighing].shares
     errors = {
         site: error
@@ -68,8 +68,8 @@ def summarise_round(round: Round, explained: dict[int, dict[str, str]]) -> Round
         error=statistics.median(errors.values()) if errors else None,
         errors=errors,
         weights={site: shares.get(site, 0.0) for site in round.charter.members},
-        notes=notes(round),
-        reasons=reasons(round, explained.get(round.number, {})),
+        notes=noted,
+        reasons=reasons(round, noted, explained.get(round.number, {})),
         bytes_up=outcome.bytes_up,
         bytes_down=outcome.bytes_down,
     )

@@ -216,7 +216,7 @@ class Player:
         return answers(self._roster.ask(Step.ANSWER, round.number, [products, *progress], until=settled))
 
     def _progress(self, round: Round, updates: Updates) -> bytes:
-        return self._calculator().progress([*updates.values()], self._payloads[round.heading])
+        return rounds.progress(self._calculator(), updates, self._payloads[round.heading])
 
     def _weigh(self, round: Round, updates: Updates, answers: dict[str, list[int]]) -> Weighing:
         agreed = self._referee.agreed_products(round), self._referee.agreed_progress(round)

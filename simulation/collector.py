@@ -26,8 +26,8 @@ class Collector:
     def __init__(self, config: Config, home: Path, ledger: Store, site_folder: Callable[[str], Path]) -> None:
         self._ledger, self._site_folder = ledger, site_folder
         self._attacks = {name: site.attack and Path(site.attack).name for name, site in config.sites.items()}
-        self._home, name = home, config.strategy.name
-        self._file = str(home / Path(name).expanduser()) if ".py:" in name else None
+        self._home, strategy = home, config.strategy
+        self._file = str(home / Path(strategy.name).expanduser()) if strategy.is_file else None
         self._reasons: dict[int, dict[str, str]] = {}
         self.log: Log | None = None
         self.rounds: list[RoundSummary] = []

@@ -1,6 +1,5 @@
 """A check of a strategy for its author's tests: `check(MyStrategy())`."""
 
-import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -11,6 +10,7 @@ from ..proto.plugins import PluginFault, faults
 from ..proto.records import Vote
 from .base import Evidence, State, Strategy, Weights
 from .guard import Guarded
+from .rules import differing
 
 _MEMBERS = ["north", "east", "south", "west", "harbour", "hill", "airport"]
 
@@ -75,12 +75,10 @@ def _check_round(strategy: Strategy, guarded: Guarded, state: State, evidence: E
             claimed_examples={site: evidence.claimed_examples[site] for site in sites},
         )
         other = guarded.weigh(state, shuffled)[1]
-        for site in sites:
-            here, there = weights.get(site, 0), other.get(site, 0)
-            _require(
-                math.isclose(here, there, rel_tol=1e-6, abs_tol=1e-9 * max(weights.values(), default=0)),
-                f"It depends on the order of the sites: {site} gets {here:.6g} in one order and {there:.6g} in "
-                "another. Keep what you remember by name, and break ties by name.",
+        for site in differing(other, weights):
+            raise Nonconforming(
+                f"It depends on the order of the sites: {site} gets {weights.get(site, 0):.6g} in one order and "
+                f"{other.get(site, 0):.6g} in another. Keep what you remember by name, and break ties by name."
             )
 
 

@@ -82,7 +82,8 @@ class PoQ(Strategy):
         recent = history.mean("recent", products / plain.typical(now) ** 2, _RECENT)
         if len(now) < 3:
             return []
-        lately, everyone = np.sqrt(recent.diagonal()), plain.with_copies(_cosines(recent))
+        lately, alike = np.sqrt(recent.diagonal()), _cosines(recent)
+        everyone = plain.with_copies(alike)
         # An honest site that is left out pulls ever harder, so its length in the earlier rounds counts too.
         overall = np.sqrt(lately * np.sqrt(lasting.diagonal()))
         size = overall / plain.typical(overall)
@@ -106,7 +107,7 @@ class PoQ(Strategy):
         return [
             *checks,
             _outsiders([agreement, of_late], judges, everyone.heeding(trust)),
-            _groups(lately, _cosines(recent), judges, everyone.heeding(trust.round()), progress),
+            _groups(lately, alike, judges, everyone.heeding(trust.round()), progress),
             _Check(everyone.voices, "It is one of {:.0f} sites with all but the same updates", 1 / everyone.voices),
             # Nobody can open a long update to clip it, but a lower weight does the same.
             _Check(np.minimum(1, _CLIP / now), f"This update is scaled from {{:.1f}} to {_CLIP} typical lengths", now),

@@ -24,27 +24,19 @@ class History:
 
     def mean(self, name: str, ratings: Floats, decay: float) -> Floats:
         """The mean with this round's ratings, where NaN is none."""
-        table = self._table(name)
-        before = table[self._here]
-        table[self._here] = np.where(np.isnan(ratings), before, decay * before + [ratings, np.ones_like(ratings)])
-        self.state["means"][name] = table.tolist()
-        return _means(table[self._here])
-
-    def _table(self, name: str) -> Floats:
-        """Sums and counts, for today's members."""
-        table = np.zeros((2, len(self._members), len(self._members)))
+        table = np.zeros((2, len(self._members), len(self._members)))  # sums and counts
         if name in self._before:
             table[_block(self._now)] = np.array(self._before[name])[_block(self._then)]
-        return table
+        before = table[self._here]
+        sums, counts = np.where(np.isnan(ratings), before, decay * before + [ratings, np.ones_like(ratings)])
+        table[self._here] = sums, counts
+        self.state["means"][name] = table.tolist()
+        means: Floats = sums / np.where(counts, counts, np.nan)
+        return means
 
 
 def _block(places: list[int]) -> tuple[Any, ...]:
     return np.ix_([0, 1], places, places)
-
-
-def _means(table: Floats) -> Floats:
-    means: Floats = table[0] / np.where(table[1], table[1], np.nan)
-    return means
 
 
 def final_quality(direct: Floats, indirect_share: float) -> Floats:

@@ -4,7 +4,6 @@ The server asks the referee what to sign. Each site and the audit ask the same r
 server signed that. A restarted server rebuilds its state from the ledger the same way.
 """
 
-import math
 from contextlib import suppress
 from typing import Literal
 
@@ -222,7 +221,7 @@ class Referee:
     def _check_weighing(self, round: Round, weighing: Weighing) -> None:
         state, expected, evidence = self._weigh(round, weighing.products, weighing.progress)
         _expect(weighing, expected, but=["quality", "weights", "sum"])
-        if weighing.quality.keys() != expected.quality.keys() or not _close(weighing.quality, expected.quality):
+        if weighing.quality.keys() != expected.quality.keys() or rules.differing(weighing.quality, expected.quality):
             raise Refused(
                 f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}"
                 + " (so it would if the plug-in read a clock, a file, hash() or a set's order)" * bool(self.code)
@@ -292,7 +291,7 @@ class Referee:
         with suppress(PluginFault):
             if self.strategy:
                 state, own = self.strategy.weigh(state, evidence)
-                if _close(own, recorded):
+                if not rules.differing(own, recorded):
                     return state
         self.unreplayed.add(round.number)
         return state
@@ -328,12 +327,6 @@ class Referee:
         self._stalls = 0 if outcome.verdict == "accepted" else self._stalls + 1
         self._last_vetoed = round[Weighing].shares if outcome.verdict == "vetoed" else {}
         self._last_votes = dict(round.all(Vote))
-
-
-def _close(one: Weights, other: Weights) -> bool:
-    """Another machine's arithmetic may differ in the last bits."""
-    slack = 1e-9 * max(other.values(), default=0)
-    return all(math.isclose(one.get(site, 0), other.get(site, 0), rel_tol=1e-6, abs_tol=slack) for site in one | other)
 
 
 def _expect(actual: Frozen, expected: Frozen, *, but: list[str]) -> None:

@@ -1,5 +1,6 @@
 """The round's own rules, which hold under every strategy."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
@@ -43,6 +44,16 @@ def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) ->
 def fewest_contributors(charter: Charter) -> int:
     """Two members learn each other's update from any sum, and under open scoring all do: there is nothing to keep."""
     return charter.terms.min_contributors if len(charter.members) > 2 and charter.terms.scoring == "closed" else 1
+
+
+def differing(one: Weights, other: Weights) -> list[str]:
+    """The sites whose weights differ by more than the last bits, as another machine's arithmetic may."""
+    slack = 1e-9 * max(other.values(), default=0)
+    return [
+        site
+        for site in one | other
+        if not math.isclose(one.get(site, 0), other.get(site, 0), rel_tol=1e-6, abs_tol=slack)
+    ]
 
 
 def integer_weights(quality: Weights, fewest: int) -> dict[str, int]:

@@ -25,7 +25,7 @@ from .bout import Bout, Score
 from .ring import Ring
 
 _LEAST_SHARE = 0.01
-_loaded: dict[object, Any] = {}
+_loaded: dict[tuple[str, Path, torch.device, str], Any] = {}
 """A worker reads each file once for all its runs."""
 
 
@@ -56,7 +56,7 @@ class _Contender(Learner):
         return self._trained[round]
 
     def _read(self, path: Path, place: torch.device) -> Any:
-        if any(key[0] != self._bout.tournament for key in _loaded if isinstance(key, tuple)):
+        if any(key[0] != self._bout.tournament for key in _loaded):
             _loaded.clear()
         key = self._bout.tournament, path, place, repr(self._bout.config.sites[self.name].options)
         if key not in _loaded:
