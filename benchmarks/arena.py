@@ -39,7 +39,7 @@ def calm(results):
 
 
 def mnist(data, run):
-    config = f"rounds = 30\ntask.name = 'mnist'\nsplit.data = {json.dumps(str(data / 'mnist'))}\n"
+    config = f"rounds = 30\ntask.name = 'mnist'\nsplit.trim = true\nsplit.data = {json.dumps(str(data / 'mnist'))}\n"
     for alpha in (1, 0.3):
         results = run(f"mnist-{alpha}", config, attackers=[2, 4], settings={"split.dirichlet": alpha})
         yield f"MNIST, alpha {alpha}, {calm(results)}"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..proto.errors import BractError
-from . import federation, plugins
+from . import decisions, federation, plugins
 
 app = typer.Typer(
     help="Federated learning whose updates stay encrypted, are checked unopened, and go on a ledger.",
@@ -30,6 +30,9 @@ def simulate(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=6h."),
     ] = None,
+    baselines: Annotated[
+        bool, typer.Option("--baselines", help="Also train on the pooled data, and at each site alone.")
+    ] = False,
     port: Annotated[
         int | None, typer.Option(help="The server's port; the ledger takes the next. Default: any.")
     ] = None,
@@ -38,11 +41,13 @@ def simulate(
     from .. import simulation
     from ..proto.config import parse_setting
 
-    simulation.simulate(file, out=out, settings=dict(map(parse_setting, settings or [])), port=port)
+    changes = dict(map(parse_setting, settings or []))
+    simulation.simulate(file, out=out, settings=changes, baselines=baselines, port=port)
 
 
 app.add_typer(federation.app)
 app.add_typer(plugins.app)
+app.add_typer(decisions.app)
 
 
 @app.command()

@@ -23,6 +23,14 @@ def strategy(name: Annotated[str, typer.Argument(help="What configurations will 
     )
 
 
+@new.command()
+def task(name: Annotated[str, typer.Argument(help="What configurations will call it.")]) -> None:
+    """Write a task's package in ./NAME: a model, a data loader, and a federation to try them in."""
+    from ..tasks.scaffold import new_task
+
+    typer.echo(f"The task is in {new_task(name)}. Next:\n  bract simulate {name}/federation.toml --baselines")
+
+
 @app.command("list")
 def list_() -> None:
     """Show the strategies, tasks and attacks that are installed, with their options."""

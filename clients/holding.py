@@ -4,6 +4,7 @@ from ..crypto.identity import Identity, seal
 from ..proto.charter import sha256
 from ..proto.errors import Refused
 from ..proto.transcript import Transcript
+from .learner import Learner
 from .memory import Groups
 
 _PIECE = 2**26
@@ -11,15 +12,15 @@ _PIECE = 2**26
 
 
 class Holding:
-    def __init__(self, first: bytes, transcript: Transcript, memory: Groups) -> None:
-        self._first, self._transcript, self._memory = first, transcript, memory
-        self.first_digest = sha256(first)
+    def __init__(self, learner: Learner, transcript: Transcript, memory: Groups) -> None:
+        self._learner, self._transcript, self._memory = learner, transcript, memory
+        self.first_digest = sha256(learner.first_model)
         self.digest = memory["model"].get("digest", b"").decode() or self.first_digest
         self._compared: str | None = None
 
     @property
     def model(self) -> bytes:
-        return self._memory["model"].get("model", self._first)
+        return self._memory["model"].get("model", self._learner.first_model)
 
     @property
     def is_behind(self) -> bool:
@@ -50,11 +51,12 @@ class Holding:
         self.require_current()
         if (party := self._transcript.charter.members.get(member)) is None:
             raise Refused(f"{member!a:.70} is not a member")
-        model = self.model
+        model = self._learner.pack(self.model)
         return [seal(model[at : at + _PIECE], party, purpose=self._purpose) for at in range(0, len(model), _PIECE)]
 
     def catch_up(self, identity: Identity, snapshot: list[bytes]) -> None:
-        if not self.take(b"".join(identity.unseal(piece, purpose=self._purpose) for piece in snapshot)):
+        packed = b"".join(identity.unseal(piece, purpose=self._purpose) for piece in snapshot)
+        if not self.take(self._learner.unpack(packed)):
             raise Refused("the snapshot is not the model on the ledger")
 
     @property

@@ -20,6 +20,7 @@ from ..proto.records import (
     Intake,
     Opening,
     Probe,
+    Ready,
     Scores,
     Sketch,
     Update,
@@ -43,9 +44,10 @@ class Participant:
     ) -> None:
         self._learner, self._name, self._ledger, self._transcript = learner, learner.name, ledger, ledger.transcript
         self._memory, self._key, self._held = memory, key, held
-        self._errors: dict[str, float | None] = {}
+        self._errors: dict[str | None, float | None] = {}
         self._first_update: Floats | None = None
         """Joining needs its norm, and the first round the rest."""
+        learner.last_own = lambda: memory["update"].get("own")
 
     @property
     def handlers(self) -> dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]]:
@@ -58,8 +60,18 @@ class Participant:
             Step.PROBE: self.find,
         }
 
-    def first_norm(self) -> float | None:
-        return _claim(length(self._update(1)))
+    def ready(self, first_update: Floats | None = None) -> Ready:
+        """The record to join by. The arena gives the honest update of a site whose own must wait for the round."""
+        learner = self._learner
+        update = self._update(1) if first_update is None and learner.size else first_update
+        sound = update if update is not None and not self._fault(update) else None
+        return Ready(
+            model=self._held.digest,
+            parameters=learner.parameters,
+            norm=None if sound is None else length(sound),
+            model_bytes=len(self._held.model),
+            gains=[] if sound is None else learner.layout.gains(sound),
+        )
 
     def train(self, round: Round, _: list[bytes]) -> list[bytes]:
         if self._name in round.all(Abstention):
@@ -89,22 +101,31 @@ class Participant:
 
     def _make_update(self, opening: Opening) -> str | None:
         """Train, and put the update on disk, so that the site never gives two for one round. Or say what is wrong."""
-        key, conduct, number = self._key(), self._learner.conduct, opening.round
+        key, conduct, layout, number = self._key(), self._learner.conduct, self._learner.layout, opening.round
+        if not self._learner.size:
+            return "it has no training examples"
         update = self._update(number)
         self._first_update = None
         if fault := self._fault(update):
             return fault
-        norm = length(update)
-        if residue_before := self._memory["update"].get("residue"):
-            update = update + np.frombuffer(residue_before)
+        norm, gains = length(update), layout.gains(update)
+        own = self._learner.apply(self._held.model, update) if self._transcript.charter.terms.blend else b""
+        update = update + np.frombuffer(self._memory["update"].get("residue", bytes(8)))
+        layout.magnify(update, opening)
         whole, residue = quantise(update, opening.bound)
-        del update, residue_before  # these can be gigabytes
+        del update  # it can be gigabytes
+        layout.carry(residue, opening)
         whole = conduct.steps(whole, number)
         payload = conduct.payload(whole, key.encrypt, number)
         record = Update(
-            round=number, model=opening.model, payload=sha256(payload), norm=norm, examples=self._learner.examples
+            round=number,
+            model=opening.model,
+            payload=sha256(payload),
+            norm=norm,
+            examples=self._learner.examples,
+            gains=gains,
         )
-        kept = {"record": record.model_dump_json().encode(), "payload": payload}
+        kept = {"record": record.model_dump_json().encode(), "payload": payload, "own": own}
         self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
         return None
 
@@ -157,8 +178,8 @@ class Participant:
         model, errors = self._held.model, {}
         for site, payload in zip(sites, payloads, strict=True):
             update = self._key().open_update(payload, opening.parameters)[: opening.parameters]
-            error = _claim(self._learner.error(model, update * (opening.bound / NORM)))
-            errors[site] = _LARGEST_CLAIM if error is None else error
+            if (error := self._learner.error(model, update * (opening.bound / NORM), opening)) is not None:
+                errors[site] = _LARGEST_CLAIM if _claim(error) is None else error
         self._ledger.append(Scores(round=round.number, errors=errors))
 
     def decline(self, round: Round, _: list[bytes]) -> None:
@@ -178,12 +199,17 @@ class Participant:
         held, model = self._held.model, None
         if _has_implied_norm(round, mean):
             mean *= opening.bound
-            model = self._learner.apply(held, mean[: opening.parameters])
+            model = self._learner.apply(held, mean[: opening.parameters], opening)
             self._held.consider(model)
         del mean
-        before, after = self._error(held), self._error(model) if model else None
-        accept, digest = accepts(before, after, round.charter.terms.veto_tolerance), sha256(model) if model else None
-        vote = Vote(round=round.number, accept=accept, model=digest, error_before=before, error_after=after)
+        digest = sha256(model) if model else None
+        before = self._errors[self._held.digest] if self._held.digest in self._errors else self._learner.error(held)
+        after = self._learner.error(model) if model else None
+        self._errors = {self._held.digest: before, digest: after}
+        accept = bool(model) and accepts(before, after, round.charter.terms.veto_tolerance)
+        vote = Vote(
+            round=round.number, accept=accept, model=digest, error_before=_claim(before), error_after=_claim(after)
+        )
         self._ledger.append(self._learner.conduct.vote(vote))
 
     def find(self, round: Round, payloads: list[bytes]) -> None:
@@ -210,12 +236,6 @@ class Participant:
     def _own_steps(self) -> Floats:
         return np.frombuffer(self._memory["update"]["steps"], "<i4").astype(np.float64)
 
-    def _error(self, model: bytes) -> float | None:
-        digest = sha256(model)
-        if digest not in self._errors:
-            self._errors[digest] = _claim(self._learner.error(model))
-        return self._errors[digest]
-
     def _fault(self, update: Floats) -> str | None:
         if update.shape != (self._learner.parameters,):
             return f"its update has shape {update.shape}, not ({self._learner.parameters},)"
@@ -223,12 +243,15 @@ class Participant:
 
 
 def accepts(before: float | None, after: float | None, tolerance: float) -> bool:
-    """A site's vote, from its validation error."""
-    return after is not None and (before is None or after <= before + tolerance * max(before, _SMALL_ERROR))
+    """A site's vote, from its validation error. With no data to judge by, it has nothing against a model."""
+    if before is None or after is None:
+        return True
+    worst = _LARGEST_CLAIM if _claim(before) is None else before + tolerance * max(before, _SMALL_ERROR)
+    return 0 <= after <= worst
 
 
-def _claim(value: float) -> float | None:
-    return value if 0 <= value <= _LARGEST_CLAIM else None
+def _claim(value: float | None) -> float | None:
+    return value if value is not None and 0 <= value <= _LARGEST_CLAIM else None
 
 
 def _require_hash(payloads: list[bytes], *digests: str | None) -> None:

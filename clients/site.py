@@ -43,9 +43,10 @@ class Site:
         self._ledger = LedgerClient(self.identity, self.log, Store(folder, writable=True))
         self._memory = Memory(folder / "memory")
         self._keys = KeyRing(self.identity, self.membership, self._memory)
-        self._held = Holding(learner.first_model, self._transcript, self._memory)
+        self._held = Holding(learner, self._transcript, self._memory)
         self._standing = Standing(folder, self.identity, self._ledger)
         self._participant = Participant(learner, self._ledger, self._memory, lambda: self._keys.key, self._held)
+        files.write(folder / files.CLEANING, learner.cleaning.model_dump_json().encode(), secret=True)
         self._announced = len(self._transcript.closed)
         self._ended_at_start = self.log.ended
         self.has_left = False
@@ -110,13 +111,7 @@ class Site:
 
     def _join(self, run: Round, _: list[bytes]) -> list[bytes]:
         if not self._transcript.rounds and self._name not in self._transcript.run.all(Ready):
-            ready = Ready(
-                model=self._held.digest,
-                parameters=self._learner.parameters,
-                norm=self._participant.first_norm(),
-                model_bytes=len(self._held.model),
-            )
-            self._ledger.append(ready)
+            self._ledger.append(self._participant.ready())
         needs = {Step.KEY: self._keys.lacks_key, Step.CATCH_UP: self._held.is_behind}
         return [step.encode() for step, needed in needs.items() if needed]
 

@@ -68,7 +68,8 @@ def init(
         raise BractError(f"{folder} is a site's folder.", "Give the hub a folder of its own.")
     old = Hub.read(folder) if (folder / FILE).exists() else None
     terms = load_terms(Path(config)) if config else old.terms if old else Terms()
-    check_task(terms.task)
+    if options := check_task(terms.task):
+        options.require_surveyed()
     check_strategy(terms)
     if port is None:
         port = ports.split(old.server.address)[1] if old else DEFAULT_PORT

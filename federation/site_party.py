@@ -1,6 +1,7 @@
 """Running a site from its folder, and its operator's say over the charter."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,7 +16,7 @@ from ..proto.files import PathLike
 from ..proto.schema import suggest
 from ..report.summary import Summary
 from ..strategies import chartered_strategy, rules
-from ..tasks import make_task
+from ..tasks import TASKS
 from .folders import occupied, require_keys, stored_log
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Confirm = Callable[[str], bool]
 """Shows a charter to the operator, and says whether it is accepted."""
+_logger = logging.getLogger(__name__)
 _ENROLL = "Give the folder that `bract enroll` made."
 
 
@@ -126,17 +128,22 @@ def _learner(name: str, charter: Charter, data: Path, device: str, settings: Map
     from ..clients.conduct import Conduct
     from ..clients.learner import Learner
 
-    allowed = make_task(charter.terms.task).site_options
+    allowed = TASKS.find(charter.terms.task.name).site_options
     own = {key.removeprefix("task."): value for key, value in settings.items()}
     for key in own.keys() - allowed:
         raise BractError(f"A site cannot set {key!r}.", suggest(key, allowed))
     try:
-        return Learner(name, charter.terms, SiteConfig(data=data, device=device, **own), Conduct())
+        learner = Learner(name, charter.terms, SiteConfig(data=data, device=device, **own), Conduct())
     except BractError as error:
         if not (named := re.findall(r"\btask\.(\w+)", error.remedy)):
             raise
         how = f"A site does that with --set {named[0]}=VALUE." if named[0] in allowed else "Those are the hub's to set."
         raise BractError(error.cause, f"{error.remedy} {how}") from None
+    if str(learner.cleaning):
+        _logger.warning("Cleaning %s.", learner.cleaning)
+    if not learner.size:
+        _logger.warning("%s has no training examples, so this site will give no updates.", data)
+    return learner
 
 
 def _check_fingerprint(charter: Charter, accept: str | None) -> None:

@@ -78,6 +78,7 @@ class Terms(Options):
     anchor: str | None = None
     deadline: float = Field(600, ge=1, le=7 * 86_400)
     min_contributors: Count = 3
+    blend: float = Field(0.0, ge=0, lt=1)
     veto_tolerance: float = Field(0.3, ge=0)
     patience: Count = 5
 
@@ -94,12 +95,28 @@ class Terms(Options):
 
 
 class Split(Options):
-    """One data set, dealt out to simulated sites of equal size."""
+    """One data set, dealt out to simulated sites."""
 
     data: Path
     sites: Count = Field(10, le=MAX_SITES)
     dirichlet: float | None = Field(None, ge=0.01, le=1e6)
     """The lower, the more each site's mix of classes differs. Without it, all have the data set's."""
+    sizes: list[Annotated[float, Field(ge=0, le=1e12)]] | None = None
+    """Each site's share, on any scale. Without it, all are equal."""
+    trim: bool = False
+    """Whether each site gets exactly its drawn mix, and what does not fit is left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_the_sizes(cls, table: Any) -> Any:
+        sizes = table.get("sizes") if isinstance(table, dict) else None
+        return {"sites": len(sizes)} | table if isinstance(sizes, list) else table
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.sizes is not None and (len(self.sizes) != self.sites or not any(self.sizes)):
+            raise ValueError(f"sizes needs a number for each of the {self.sites} sites, and not all can be 0.")
+        return self
 
     @property
     def names(self) -> list[str]:
@@ -133,10 +150,14 @@ class Config(Terms):
 
 
 def _read_table(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path, limit=2**20), path)
+
+
+def parse_toml(text: str, source: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, limit=2**20))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BractError(f"{path} is not valid TOML: {error}.", "Correct it; text needs straight quotes.") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BractError(f"{source} is not valid TOML: {error}.", "Correct it; text needs straight quotes.") from None
 
 
 def load_terms(path: Path) -> Terms:

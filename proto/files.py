@@ -8,8 +8,8 @@ from pathlib import Path
 from .errors import BractError
 
 PathLike = str | os.PathLike[str]
-MODEL, PREVIEW = "model.safetensors", "preview.json"
-"""What a site leaves in its folder when a run ends."""
+MODEL, PREVIEW, CLEANING = "model.safetensors", "preview.json", "cleaning.json"
+"""What a site leaves in its folder."""
 PAYLOADS = "payloads"
 """The server's folder of ciphertexts, each named by its hash."""
 

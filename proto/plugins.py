@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from pkgutil import resolve_name
 from types import FrameType, ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from . import files
 from .charter import sha256
@@ -34,7 +35,8 @@ class Catalogue(Generic[Plugin]):
     """That of the entry points."""
     base: type[Any]
     base_name: str
-    built_in: Mapping[str, type[Plugin]]
+    built_in: Mapping[str, type[Plugin] | str]
+    """A class, or `module:Class` for one that is slow to import."""
 
     def installed(self) -> dict[str, EntryPoint]:
         """No package can take a built-in name."""
@@ -43,7 +45,8 @@ class Catalogue(Generic[Plugin]):
     def find(self, name: str, home: Path | None = None) -> type[Plugin]:
         """Only given `home`, the folder that it is relative to, is `file.py:Class` run. No charter can give that."""
         if name in self.built_in:
-            return self.built_in[name]
+            own = self.built_in[name]
+            return cast(type[Plugin], resolve_name(own)) if isinstance(own, str) else own
         title, (path, _, attribute) = f"{self.kind.capitalize()} {name!r}", name.rpartition(":")
         if name.endswith(".py"):
             raise BractError(f"{title} names no class.", f"Write {name}:TheClass.")
@@ -51,7 +54,7 @@ class Catalogue(Generic[Plugin]):
             if home is None:
                 raise BractError(
                     f"{title} is a file, which only a simulation runs.",
-                    "Make it a package (`bract new strategy NAME` starts one), and install it at every party.",
+                    f"Make it a package (`bract new {self.kind} NAME` starts one), and install it at every party.",
                 )
             found = vars(_run_file(home / Path(path).expanduser(), title))
             fitting = [key for key, value in found.items() if self._fits(value) and not is_built_in(value)]
@@ -75,10 +78,12 @@ class Catalogue(Generic[Plugin]):
 
 
 def _run_file(path: Path, title: str) -> ModuleType:
-    """Afresh each time, so that an edit counts at once."""
+    """Afresh each time, so that an edit counts at once. It can import the files beside it."""
     source = files.read_text(path, limit=2**24)
     module = ModuleType(f"bract_plugin_{sha256(bytes(path.resolve()))[:16]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
     with faults(title):
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
@@ -140,7 +145,7 @@ def _innermost_own(places: list[tuple[str, int | None]]) -> tuple[str, int | Non
     ours = (
         *(f"{folder.parent}/" for folder in _BRACT.glob("*/py.typed")),
         *(f"{sysconfig.get_path('stdlib')}/{name}" for name in ("contextlib", "importlib", "pkgutil")),
-        str(Path(inspect.getfile(sys.modules["pydantic"])).parent),
+        *(f"{Path(inspect.getfile(sys.modules[name])).parent}/" for name in {"pydantic", "torch"} & {*sys.modules}),
         "<",
     )
     foreign = [place for place in places if not place[0].startswith(ours)] or places

@@ -14,6 +14,9 @@ Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
 """One line that is safe to show on a terminal."""
 Amount = Annotated[float, Field(ge=0, le=1e100)]
 Tally = Annotated[int, Field(ge=0, lt=2**63)]
+MOST_GAIN = 24
+Gains = Annotated[list[Annotated[int, Field(ge=0, le=MOST_GAIN)]], Field(max_length=100_000)]
+"""By tensor, the power of 4 that makes its fixed-point step finer than the round's. Trailing zeros are left off."""
 Numbers = list[Annotated[int, Field(gt=-(2**31), lt=2**31)]]
 
 
@@ -91,6 +94,7 @@ class Ready(RunRecord):
     parameters: int = Field(ge=1, lt=2**40)
     norm: Amount | None
     model_bytes: Tally = 0
+    gains: Gains = Field(default_factory=list)
 
 
 class Opening(RoundRecord):
@@ -100,6 +104,7 @@ class Opening(RoundRecord):
     model: Digest
     parameters: int
     bound: float
+    gains: Gains = Field(default_factory=list)
 
 
 class Snapshot(RoundRecord):
@@ -110,13 +115,14 @@ class Snapshot(RoundRecord):
 
 
 class Update(RoundRecord):
-    """Step 1. `norm` is before clipping."""
+    """Step 1. `norm` is before clipping. With `gains`, it helps to set the next round's steps."""
 
     kind: Literal["update"] = "update"
     model: Digest
     payload: Digest
     norm: Amount
     examples: Tally
+    gains: Gains = Field(default_factory=list)
 
 
 class Abstention(RoundRecord):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -17,8 +17,20 @@ class Frozen(BaseModel):
     )
 
 
+class _UnknownKey(ValueError):
+    def __init__(self, key: str, known: Iterable[str]) -> None:
+        super().__init__(f"unknown key {key!r}. {suggest(key, known)}")
+        self.key = key
+
+
 class Options(Frozen):
     """A table of the configuration file."""
+
+    surveyed: ClassVar[tuple[str, ...]] = ()
+    """The options that a simulation, if they are unset, takes from its sites' data."""
+
+    def require_surveyed(self) -> None:
+        """Raise `BractError` if it lacks what only a simulation can find out."""
 
     @model_validator(mode="before")
     @classmethod
@@ -26,7 +38,7 @@ class Options(Frozen):
         if isinstance(table, Mapping) and cls.model_config["extra"] == "forbid":
             for key in table:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+                    raise _UnknownKey(str(key), cls.model_fields)
         return table
 
 
@@ -52,8 +64,9 @@ def parse_document(model: type[Model], text: str, *, source: object, kind: str, 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a misspelt name."""
     names = sorted(known)
-    if near := get_close_matches(word.lower(), names, n=1):
-        return f"Did you mean {near[0]!r}?"
+    folded = {name.lower(): name for name in names}
+    if near := get_close_matches(word.lower(), folded, n=1):
+        return f"Did you mean {folded[near[0]]!r}?"
     return f"Choose from: {', '.join(names)}." if names else "Remove it."
 
 
@@ -62,14 +75,26 @@ def validate(model: type[Model], table: Mapping[str, Any], *, where: str = "") -
     try:
         return model.model_validate(table)
     except ValidationError as error:
-        problem = error.errors()[0]
-        key = ".".join(str(part) for part in (where, *problem["loc"]) if part not in ("", "[key]"))
-        if problem["type"] == "value_error":
-            reason = str(problem["ctx"]["error"])
-        elif problem["type"] == "model_type":
-            reason = f"it should be a table. Set one of its keys, such as {key}.{'data' if '.' in key else 'name'}."
-        elif problem["type"] == "missing":
-            reason = "this key is missing. Add it."
-        else:
-            reason = f"{problem['msg'].replace('Input should', 'it should')}, not {problem['input']!r:.60}."
+        keys, reason = explain(error, where)
+        key = ".".join(str(part) for part in keys[: len(keys) - isinstance(_cause(error), _UnknownKey)])
         raise BractError(f"Wrong configuration{f' at {key}' if key else ''}: {reason}") from None
+
+
+def explain(error: ValidationError, where: str = "") -> tuple[list[str | int], str]:
+    """The keys that lead to the first problem, and what it is."""
+    problem = error.errors()[0]
+    keys = [part for part in (where, *problem["loc"]) if part not in ("", "[key]")]
+    if isinstance(cause := _cause(error), _UnknownKey):
+        return [*keys, cause.key], str(cause)
+    if problem["type"] == "value_error":
+        return keys, str(cause)
+    if problem["type"] == "model_type":
+        example = ".".join(map(str, [*keys, "data" if keys[:1] in (["sites"], ["split"]) else "name"]))
+        return keys, f"it should be a table. Set one of its keys, such as {example}."
+    if problem["type"] == "missing":
+        return keys, "this key is missing. Add it."
+    return keys, f"{problem['msg'].replace('Input should', 'it should')}, not {problem['input']!r:.60}."
+
+
+def _cause(error: ValidationError) -> object:
+    return error.errors()[0].get("ctx", {}).get("error")

@@ -1,22 +1,25 @@
 """Writing a run's summary, rounds and page into a folder."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..audit import audit
 from ..ledger.log import Log
 from ..proto import files
+from ..proto.cleaning import Cleaning
 from ..proto.preview import Preview
+from ..proto.schema import Model
 from .summary import RoundSummary, Summary, summarise, summarise_round
 
 ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
 _logger = logging.getLogger(__name__)
 
 
-def read_previews(site_folders: dict[str, Path]) -> dict[str, Preview]:
-    """Not every task has one."""
-    paths = {site: folder / files.PREVIEW for site, folder in site_folders.items()}
-    return {site: Preview.model_validate_json(path.read_bytes()) for site, path in paths.items() if path.exists()}
+def read_each(kind: type[Model], name: str, site_folders: Mapping[str, Path]) -> dict[str, Model]:
+    """The file of that name, from each site that has one."""
+    paths = {site: folder / name for site, folder in site_folders.items()}
+    return {site: kind.model_validate_json(path.read_bytes()) for site, path in paths.items() if path.exists()}
 
 
 def write(
@@ -34,8 +37,9 @@ def publish(own: Path, *, out: Path, site: str | None = None) -> Summary:
     """Audit a party's own copy of an ended run, and report on it. Only a site's own report plots its data."""
     audited = audit(own)
     rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
-    summary = summarise(audited.log, rounds, {})
-    write(out, audited.log, summary, rounds, read_previews({site: own} if site else {}), str(audited))
+    folders = {site: own} if site else {}
+    summary = summarise(audited.log, rounds, {}, read_each(Cleaning, files.CLEANING, folders))
+    write(out, audited.log, summary, rounds, read_each(Preview, files.PREVIEW, folders), str(audited))
     why = f", since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}" * (summary.status == "stopped")
     _logger.info("The run has %s after %d rounds%s. Report: %s", summary.status, summary.rounds, why, out / REPORT)
     return summary

@@ -1,15 +1,19 @@
-"""`summary.json` and `rounds.jsonl`, drawn from the ledger alone."""
+"""`summary.json` and `rounds.jsonl`, drawn from the ledger."""
 
 import statistics
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
 
 from ..audit.findings import notes
 from ..ledger.log import Log
+from ..proto.cleaning import Cleaning
+from ..proto.errors import listed
 from ..proto.records import End, Founding, Outcome, Result, Vote, Weighing
 from ..proto.schema import Frozen
 from ..proto.transcript import Round
+from .baselines import Baselines, Metrics
 from .reasons import reasons
 
 
@@ -38,6 +42,8 @@ class SiteSummary(Frozen):
     model_sha256: str | None
     attack: str | None
     """What a simulation had this site do. It is not from the ledger, and no defence saw it."""
+    cleaning: Cleaning | None = None
+    """Only in a simulation's summary, and the site's own."""
 
 
 class Summary(Frozen):
@@ -50,6 +56,23 @@ class Summary(Frozen):
     bytes_down: int
     model_sha256: str | None
     sites: dict[str, SiteSummary]
+    baselines: Baselines | None = None
+
+    @property
+    def metrics(self) -> dict[str, Metrics]:
+        return {name: site.metrics for name, site in self.sites.items()}
+
+    @property
+    def cleanings(self) -> list[tuple[str, str]]:
+        return grouped({name: site.cleaning for name, site in self.sites.items()})
+
+
+def grouped(cleanings: Mapping[str, Cleaning | None]) -> list[tuple[str, str]]:
+    """Sites, and what cleaning did at each of them, where it did something."""
+    groups: dict[str, list[str]] = {}
+    for name, cleaning in cleanings.items():
+        groups.setdefault(str(cleaning or ""), []).append(name)
+    return [(listed(names), deeds) for deeds, names in groups.items() if deeds]
 
 
 def summarise_round(round: Round, explained: dict[int, dict[str, str]]) -> RoundSummary:
@@ -80,7 +103,9 @@ def mean_weights(rounds: list[RoundSummary], sites: list[str]) -> dict[str, floa
     return {site: statistics.fmean([round.weights.get(site, 0) for round in accepted] or [0]) for site in sites}
 
 
-def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | None]) -> Summary:
+def summarise(
+    log: Log, rounds: list[RoundSummary], attacks: dict[str, str | None], cleanings: Mapping[str, Cleaning]
+) -> Summary:
     run = log.transcript.run
     members = {site: None for charter in log.transcript.membership.charters for site in charter.members}
     weights = mean_weights(rounds, list(members))
@@ -101,6 +126,7 @@ def summarise(log: Log, rounds: list[RoundSummary], attacks: dict[str, str | Non
                 metrics=results[site].metrics if site in results else {},
                 model_sha256=results[site].model if site in results else None,
                 attack=attacks.get(site),
+                cleaning=cleanings.get(site),
             )
             for site in members
         },

@@ -12,11 +12,13 @@ from ..ledger.entries import charter_in
 from ..ledger.log import Log
 from ..ledger.store import Store
 from ..proto import files
+from ..proto.cleaning import Cleaning
 from ..proto.config import Config
 from ..proto.errors import BractError
 from ..proto.preview import Preview
 from ..proto.records import Result
 from ..report import folder as folders
+from ..report.baselines import Baselines
 from ..report.summary import RoundSummary, Summary, summarise, summarise_round
 from ..strategies import chartered_strategy
 from ..strategies.referee import Referee
@@ -55,9 +57,9 @@ class Collector:
         from ..report.page import render  # matplotlib is slow to import, and a failed start needs none
 
         assert self.log
-        return render(self.log, summarise(self.log, self.rounds, self._attacks), self.rounds, self._previews(), audited)
+        return render(self.log, self._summary(), self.rounds, self._previews(), audited)
 
-    def collect(self, out: Path) -> Summary:
+    def collect(self, out: Path, baselines: Baselines | None = None) -> Summary:
         """Write the run folder, as far as the run has come."""
         self.poll()
         assert self.log
@@ -70,12 +72,21 @@ class Collector:
             if self.log.ended:
                 raise
             audited = error.cause
-        summary = summarise(self.log, self.rounds, self._attacks)
+        summary = self._summary()
+        if baselines:
+            summary = summary.model_copy(update={"baselines": baselines.beside(summary.metrics)})
         folders.write(out, self.log, summary, self.rounds, self._previews(), audited)
         return summary
 
+    def cleanings(self) -> dict[str, Cleaning]:
+        return folders.read_each(Cleaning, files.CLEANING, {site: self._site_folder(site) for site in self._attacks})
+
+    def _summary(self) -> Summary:
+        assert self.log
+        return summarise(self.log, self.rounds, self._attacks, self.cleanings())
+
     def _previews(self) -> dict[str, Preview]:
-        return folders.read_previews({site: self._site_folder(site) for site in self._finishers()})
+        return folders.read_each(Preview, files.PREVIEW, {site: self._site_folder(site) for site in self._finishers()})
 
     def _finishers(self) -> list[str]:
         return [site for site in self._attacks if (self._site_folder(site) / files.MODEL).exists()]

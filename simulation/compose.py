@@ -62,7 +62,7 @@ def _report(config: Config) -> None:
     while not collector.complete:
         time.sleep(0.3)
         for round in (new := collector.poll()):
-            progress.round(round)
+            progress.round(round, collector.cleanings)
         if new and time.monotonic() > drawn + _REDRAW_SECONDS:
             _Page.html, drawn = collector.page("The audit follows when the run has ended."), time.monotonic()
 

@@ -1,6 +1,7 @@
 """What `bract list` shows."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -27,18 +28,18 @@ class Item:
 def inventory() -> dict[str, list[Item]]:
     """By heading. A plug-in that does not load is listed with the reason."""
     return {
-        "Strategies": _items(STRATEGIES),
-        "Tasks": [_item(name, options_of(name)) for name in TASKS],
-        "Attacks": _items(ATTACKS),
+        "Strategies": _items(STRATEGIES, STRATEGIES.find),
+        "Tasks": _items(TASKS, options_of),
+        "Attacks": _items(ATTACKS, ATTACKS.find),
         "Rivals, in the arena only": [Item(name, choose(3, 1)["name"]) for name, choose in RIVALS.items()],
     }
 
 
-def _items(catalogue: Catalogue[Any]) -> list[Item]:
-    items = [_item(name, kind) for name, kind in catalogue.built_in.items()]
+def _items(catalogue: Catalogue[Any], find: Callable[[str], type]) -> list[Item]:
+    items = [_item(name, find(name)) for name in catalogue.built_in]
     for name, point in sorted(catalogue.installed().items()):
         try:
-            items.append(_item(name, catalogue.find(name), f" From {point.dist.name}." if point.dist else ""))
+            items.append(_item(name, find(name), f" From {point.dist.name}." if point.dist else ""))
         except BractError as error:
             items.append(Item(name, f"Broken: {error.cause}"))
     return items

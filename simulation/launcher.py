@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError
+from ..tasks import TASKS
 from .roles import Stage
 from .workspace import Workspace
 
@@ -62,8 +63,10 @@ def main(workspace: Workspace) -> None:
         start(LEDGER)
         start(SERVER)
         # torch's optimisers import its compiler on first use, which would cost every site seconds.
-        for module in ("..clients.app", "..tasks.forecast.task", "torch._dynamo"):
+        for module in ("..clients.app", "torch._dynamo"):
             importlib.import_module(module, __package__)
+        if stage.config.task.name in TASKS.built_in:  # a plug-in might start CUDA or threads as it is imported
+            TASKS.find(stage.config.task.name)
         gc.freeze()
         for site in stage.config.sites:
             start(site)

@@ -1,15 +1,17 @@
 """What a person sees while a simulation runs, from the command, the Python call or a container."""
 
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..proto.cleaning import Cleaning
 from ..proto.config import Config
 from ..proto.errors import BractError
 from ..report.folder import REPORT
-from ..report.summary import RoundSummary, Summary
+from ..report.summary import RoundSummary, Summary, grouped
 
 _DEEDS = {
     "tamper": "tampers with its data, raising its training targets by 30%",
@@ -41,8 +43,10 @@ class Progress:
         )
         self._row("start", None, dict.fromkeys(config.sites, 1 / len(config.sites)))
 
-    def round(self, round: RoundSummary) -> None:
+    def round(self, round: RoundSummary, cleanings: Callable[[], Mapping[str, Cleaning]]) -> None:
         if round.round == 1:
+            for sites, deeds in grouped(cleanings()):
+                self._console.print(f"Cleaning at {sites}: {deeds}.")
             self._heading()
         self._row(f"{round.round}/{self._config.rounds}", round.error, round.weights)
         if round.reason:
@@ -52,17 +56,23 @@ class Progress:
 
     def end(self, summary: Summary, folder: Path) -> None:
         metrics = list(dict.fromkeys(name for site in summary.sites.values() for name in site.metrics))
-        table = Table("site", box=box.SIMPLE_HEAD, pad_edge=False)
-        for heading in ("weight", *metrics):
-            table.add_column(heading, justify="right", no_wrap=True)
+        table = _table("site", ("weight", *metrics))
         for name, site in summary.sites.items():
             figures = (f"{site.metrics[metric]:.4g}" if metric in site.metrics else "-" for metric in metrics)
             table.add_row(f"{name} ({site.attack})" if site.attack else name, f"{site.weight:.1%}", *figures)
         self._console.print(table)
+        if baselines := summary.baselines:
+            table = _table(baselines.metric, ("federated", "pooled", "alone"))
+            for name, *values in baselines.rows(summary.metrics):
+                table.add_row(name, *(f"{value:.4g}" for value in values))
+            self._console.print(table, baselines.verdict(summary.metrics))
         self._console.print(
             f"It took {summary.seconds:.0f} s, with {summary.bytes_up / 1e6:.1f} MB up and "
             f"{summary.bytes_down / 1e6:.1f} MB down. The ledger passed its audit.\nReport: {folder / REPORT}"
         )
+
+    def baselines(self, folder: Path) -> None:
+        self._console.print(f"\nThe run is in {folder}. Now training on the pooled data, and at each site alone.")
 
     def interrupted(self, summary: Summary, folder: Path) -> None:
         self._console.print(
@@ -72,6 +82,13 @@ class Progress:
     def _row(self, label: str, error: float | None, weights: dict[str, float]) -> None:
         shares = (f"{weights[name]:>{width}.1%}" for name, width in self._widths.items())
         self._console.print("  ".join([f"{label:>7}", f"{'-':>7}" if error is None else f"{error:>7.4f}", *shares]))
+
+
+def _table(first: str, headings: Iterable[str]) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
 
 
 def stalled(rounds: list[RoundSummary], folder: Path) -> BractError:

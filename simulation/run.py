@@ -17,11 +17,13 @@ from ..proto.ports import check_pair, reserve
 from ..report.folder import ROUNDS
 from ..report.summary import RoundSummary, Summary
 from ..strategies import check_strategy
+from .baselines import run_baselines
 from .collector import Collector
 from .folders import claimed
 from .progress import Progress, stalled
 from .rivals import RIVALS
 from .roles import Stage
+from .survey import surveyed
 from .workspace import Workspace
 
 DEMO = Path(__file__).parent / "demo" / "federation.toml"
@@ -40,16 +42,17 @@ def simulate(
     *,
     out: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
+    baselines: bool = False,
     port: int | None = None,
     quiet: bool = False,
     on_round: Callable[[RoundSummary], None] | None = None,
 ) -> Run:
     """Run the federation in the file `config`, or the demo, and leave its run folder at `out`.
 
-    `settings` change the configuration by dotted keys, such as `{"task.horizon": "6h"}`. The server listens on
-    `port` and the ledger on the next; by default, on any that are free. Raises `BractError` for bad input, and
-    if the run stops early; the folder then holds the rounds so far. A run that its strategy has stopped goes on
-    when it is given the same `out` again.
+    `settings` change the configuration by dotted keys, such as `{"task.horizon": "6h"}`. `baselines` adds a run on
+    the pooled data and one at each site alone. The server listens on `port` and the ledger on the next; by default,
+    on any that are free. Raises `BractError` for bad input, and if the run stops early; the folder then holds the
+    rounds so far. A run that a plug-in has stopped goes on when it is given the same `out` again.
     """
     path = Path(config or DEMO)
     federation = load_config(path, (settings or {}).items())
@@ -57,27 +60,33 @@ def simulate(
     if (name := federation.strategy.name) in RIVALS:
         raise BractError(f"{name!r} is one of the arena's rivals.", f"Run `bract arena --strategy {name}`.")
     check_strategy(federation.terms, home)
+    federation = surveyed(federation, home)
     progress = Progress(federation, quiet=quiet)
-    with _staged(federation, home, out, port) as (folder, workspace):
-        with closing(Store(workspace.folder(LEDGER), writable=True)) as ledger:
-            collector = Collector(federation, home, ledger, workspace.folder)
-            progress.start()
-            try:
-                with _launched(workspace, len(federation.sites)) as running:
-                    alive = True
-                    while alive:
-                        alive = running()
-                        for round in collector.poll():
-                            progress.round(round)
-                            if on_round:
-                                on_round(round)
-            finally:
-                summary = collector.collect(folder) if collector.rounds else None
-                if summary and summary.status == "unfinished":
-                    progress.interrupted(summary, folder)
+    with (
+        _staged(federation, home, out, port) as (folder, workspace),
+        closing(Store(workspace.folder(LEDGER), writable=True)) as ledger,
+    ):
+        collector = Collector(federation, home, ledger, workspace.folder)
+        progress.start()
+        try:
+            with _launched(workspace, len(federation.sites)) as running:
+                alive = True
+                while alive:
+                    alive = running()
+                    for round in collector.poll():
+                        progress.round(round, collector.cleanings)
+                        if on_round:
+                            on_round(round)
+        finally:
+            summary = collector.collect(folder) if collector.rounds else None
+            if summary and summary.status == "unfinished":
+                progress.interrupted(summary, folder)
         for party in (LEDGER, SERVER, *federation.sites):
             if failure := workspace.failure(party):
                 raise failure
+        if baselines and summary and summary.status == "finished":
+            progress.baselines(folder)
+            summary = collector.collect(folder, run_baselines(federation, home))
     if not summary or summary.status == "unfinished":
         raise BractError("The simulation's launcher ended before the run did.", "See above for why.")
     progress.end(summary, folder)
@@ -99,7 +108,7 @@ def _staged(
             if stage.config != federation:
                 raise BractError(
                     f"The run in {folder} has another configuration.",
-                    "To resume it, change only the strategy's code. For a new run, choose a new folder with --out.",
+                    "To resume it, change only the plug-in's code. For a new run, choose a new folder with --out.",
                 )
             for address in stage.addresses.values():
                 reserve(address, option="a new --out").close()

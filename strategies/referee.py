@@ -4,6 +4,7 @@ The server asks the referee what to sign. Each site and the audit ask the same r
 server signed that. A restarted server rebuilds its state from the ledger the same way.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -51,7 +52,7 @@ class Referee:
         """The rounds whose qualities it took on trust."""
         self.reasons: dict[int, dict[str, str]] = {}
         """If it `explains`: by round and site, the strategy's words."""
-        self._norms: dict[str, float] = {}
+        self._claims: dict[str, Ready | Update] = {}
         self._misguided: dict[str, int] = {}
         """The last round in which a site was the guide, and no heading came of it. Another then takes over."""
         self._state: State = {}
@@ -59,7 +60,8 @@ class Referee:
         """By signing key, so that a site that is admitted anew starts afresh."""
         self._first_signed: dict[str, tuple[str, int]] = {}
         self._stalls = 0
-        self._next_bound = 1.0
+        self._bound, self._gains = 1.0, list[int]()
+        """The next round's."""
         self._last_vetoed: Weights = {}
         self._last_votes: dict[str, Vote] = {}
 
@@ -86,24 +88,22 @@ class Referee:
         if self.charter.terms.encryption == "ckks" and not self.transcript.membership.keys:
             raise Refused("no key has been dealt")
         if closed := self.transcript.closed:
-            model, parameters, bound = (
-                closed[-1][Outcome].model,
-                closed[-1][Opening].parameters,
-                self._next_bound,
-            )
+            model, parameters = closed[-1][Outcome].model, closed[-1][Opening].parameters
         else:
             ready = {
                 site: each for site, each in self.transcript.run.all(Ready).items() if site in self.charter.members
             }
             start = rules.decide(self.charter, {site: (each.model, each.parameters) for site, each in ready.items()})
             if start is None:
-                raise Refused("The sites built different first models.", "Give them the same Bract and torch.")
-            self._norms = {site: each.norm for site, each in ready.items() if each.norm is not None}
-            (model, parameters), bound = start, rules.next_bound(self.charter, self._norms, self._next_bound)
+                raise Refused("The sites built different first models.", "Give them the same Bract, torch and task.")
+            self._follow(ready, 1.0)
+            model, parameters = start
         sites = self._eligible()
         if self.strategy and self.replays:
             sites = self.strategy.select(self._state, sites, len(closed) + 1)
-        return Opening(round=len(closed) + 1, sites=sites, model=model, parameters=parameters, bound=bound)
+        return Opening(
+            round=len(closed) + 1, sites=sites, model=model, parameters=parameters, bound=self._bound, gains=self._gains
+        )
 
     def needs_products(self, sites: list[str]) -> bool:
         assert self.strategy
@@ -315,12 +315,18 @@ class Referee:
     def _eligible(self) -> list[str]:
         return [site for site, party in self.charter.members.items() if party.signing_key not in self._banned]
 
+    def _follow(self, claims: Mapping[str, Ready | Update], bound: float) -> None:
+        """Set the next round's bound and gains."""
+        norms = {site: claim.norm for site, claim in claims.items() if claim.norm is not None}
+        self._claims = {site: claims[site] for site in norms}
+        self._bound = rules.next_bound(self.charter, norms, bound)
+        self._gains = rules.next_gains(self.charter, {site: claims[site].gains for site in norms if norms[site]})
+
     def _close(self, round: Round, outcome: Outcome) -> None:
         # The last claim of a site that was not asked still counts, or the one site of a round would set the bound.
-        resting = [site for site in self._eligible() if site not in round[Opening].sites and site in self._norms]
-        self._norms = {site: self._norms[site] for site in resting}
-        self._norms |= {site: round.all(Update)[site].norm for site in round[Intake].sites}
-        self._next_bound = rules.next_bound(self.charter, self._norms, round[Opening].bound)
+        resting = [site for site in self._eligible() if site not in round[Opening].sites and site in self._claims]
+        fresh = {site: round.all(Update)[site] for site in round[Intake].sites}
+        self._follow({site: self._claims[site] for site in resting} | fresh, round[Opening].bound)
         self._banned.update(self.charter.members[site].signing_key for site in outcome.banned)
         if (challenge := round.get(Challenge)) and challenge.guide and not round[Weighing].progress:
             self._misguided[challenge.guide] = round.number

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import zip_longest
 from typing import TypeVar
 
 from ..crypto.fixed import TOTAL_WEIGHT
@@ -39,6 +40,16 @@ def bound_of(norms: Mapping[str, float], anchor: str | None) -> float | None:
 
 def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) -> float:
     return bound_of(norms, charter.terms.anchor) or previous
+
+
+def next_gains(charter: Charter, claims: Mapping[str, list[int]]) -> list[int]:
+    """Each tensor's median claim. Flower's strategies expect the model's own units, and get no gains."""
+    if charter.terms.strategy.is_flowers:
+        return []
+    if (anchor := charter.terms.anchor) and anchor in claims:
+        return claims[anchor]
+    gains = [statistics.median_low(column) for column in zip_longest(*claims.values(), fillvalue=0)]
+    return gains[: max((index + 1 for index, gain in enumerate(gains) if gain), default=0)]
 
 
 def fewest_contributors(charter: Charter) -> int:

@@ -1,72 +1,128 @@
 """What a site needs from a task."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_origin
 
-import torch
-from torch import nn
+from pydantic import create_model
 
+from ..proto.cleaning import Cleaning
 from ..proto.errors import Unsupported
+from ..proto.plugins import is_built_in
 from ..proto.preview import Preview
+from ..proto.schema import Options, validate
 from .split import Labels
 
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
 Data = TypeVar("Data")
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Where a round of training stands in its run."""
+
+    start: float
+    end: float
+    """The share of the run that is over before the round, and after it."""
+    typical_size: float | None = None
+    """The median of the sizes that the sites claimed in the last round, if there was one."""
 
 
 class Task(ABC, Generic[Data]):
     """A model and the way to train and judge it. `Data` is one site's data, already split."""
 
+    options_type: ClassVar[type[Options]] = Options
+
     site_options: ClassVar[tuple[str, ...]] = ()
     """The options that a site may set for itself, because they do not shape the model."""
 
     headline: ClassVar[str]
-    """The metric that the arena compares runs by. It is an error, unless it is `accuracy`."""
+    """The metric that runs are compared by. It is an error, unless it is `accuracy`."""
+
+    home = Path()
+    """Where a path in its options starts: a simulation's configuration, or else the working folder."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        """Each option becomes an attribute."""
+        self.options: Any = validate(self.schema(), options, where="task")
+        vars(self).update(self.options)
+
+    @classmethod
+    def schema(cls) -> type[Options]:
+        """A plug-in adds an option by an annotated attribute, and changes a default by a plain one."""
+        fields: dict[str, Any] = {
+            name: (Annotated[info.annotation, info], getattr(cls, name))
+            for name, info in cls.options_type.model_fields.items()
+            if hasattr(cls, name)
+        }
+        for kind in reversed(cls.__mro__):
+            for name, hint in ({} if is_built_in(kind) else inspect.get_annotations(kind, eval_str=True)).items():
+                if not (name in fields or name.startswith("_") or get_origin(hint) is ClassVar):
+                    fields[name] = hint, getattr(cls, name, ...)
+        return create_model(cls.__name__, __base__=cls.options_type, __doc__=cls.__doc__, **fields)
 
     @abstractmethod
-    def model(self) -> nn.Module:
+    def model(self) -> "nn.Module":
         """A new model. Its shape follows from the options alone, so that all sites build the same."""
 
     @abstractmethod
-    def load(self, path: Path, device: torch.device) -> Data:
+    def load(self, path: Path, device: "torch.device") -> Data:
         """Read a site's data, or raise `BractError`."""
 
     @abstractmethod
     def size(self, data: Data) -> int:
-        """The number of training examples."""
+        """The number of training examples. A site with none gives no updates, and takes part in the rest."""
 
-    def scales(self, model: nn.Module) -> dict[str, float]:
-        """How much each tensor's change counts in an update's norm and inner products; 1 if not named."""
+    def cleaning(self, data: Data) -> Cleaning:
+        return Cleaning()
+
+    def scales(self, model: "nn.Module") -> dict[str, float]:
+        """How much each tensor's change counts in an update's norm and inner products: 1 if not named.
+
+        A tensor with 0 is never sent.
+        """
         return {}
 
     @abstractmethod
-    def train(self, model: nn.Module, data: Data, *, progress: float, typical_size: float | None) -> None:
-        """One round of training, with torch already seeded.
+    def train(self, model: "nn.Module", data: Data, turn: Turn) -> None:
+        """One round of training, with the random generators already seeded."""
 
-        `progress` runs from 0 towards 1 over the rounds. `typical_size` is the median of the sizes that
-        the sites claimed in the last round, if there was one.
+    @abstractmethod
+    def error(self, model: "nn.Module", data: Data) -> float | None:
+        """The validation error that the site votes by: without a unit, of the order of 1 for a useless model.
+
+        None if the site has no data to judge by.
         """
 
     @abstractmethod
-    def error(self, model: nn.Module, data: Data) -> float:
-        """The validation error that the site votes by: without a unit, of the order of 1 for a useless model."""
-
-    @abstractmethod
-    def metrics(self, model: nn.Module, data: Data) -> dict[str, float]:
+    def metrics(self, model: "nn.Module", data: Data) -> dict[str, float]:
         """The figures on the test data."""
 
-    def preview(self, model: nn.Module, data: Data) -> Preview | None:
+    def preview(self, model: "nn.Module", data: Data) -> Preview | None:
         """Some test predictions beside the truth. They show the site's data, so they stay at the site."""
         return None
 
     # The rest is for simulations.
+
+    def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
+        """Values for those of `options_type.surveyed` that are unset, from all sites' data."""
+        return {}
 
     def portion(self, data: Data, pick: Callable[[Labels], Labels]) -> Data:
         """One site's part of a data set. From the training examples' classes, `pick` gives the indices to keep."""
         raise Unsupported(
             "This task's data cannot be split among sites.", "Give each site a file, in place of [split]."
         )
+
+    def pooled(self, parts: Sequence[Data]) -> Data:
+        """All sites' training data as one, on which a round takes as many examples as all the sites' rounds do."""
+        raise Unsupported("This task's data cannot be pooled.", "Give the task a method `pooled`, or drop --baselines.")
 
     def tampered(self, data: Data, factor: float) -> Data:
         """`data` with its training targets multiplied by `factor`; or, if they are classes, wrong that much."""
@@ -80,10 +136,10 @@ class Task(ABC, Generic[Data]):
         """`data` that also teaches a wrong answer to inputs with a trigger."""
         raise Unsupported("This task has no backdoor.", "Choose another attack.")
 
-    def tampering_success(self, model: nn.Module, unattacked: nn.Module, data: Data) -> float | None:
+    def tampering_success(self, model: "nn.Module", unattacked: "nn.Module", data: Data) -> float | None:
         """The share of test predictions that tampering has moved its way."""
         return None
 
-    def backdoor_success(self, model: nn.Module, data: Data) -> float | None:
+    def backdoor_success(self, model: "nn.Module", data: Data) -> float | None:
         """The share of test inputs that the trigger turns to the wrong answer."""
         return None

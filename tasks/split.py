@@ -3,24 +3,33 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..crypto.fixed import Floats
 from ..proto.config import Split
 
 Labels = NDArray[np.int64]
+_BALANCINGS = 2000
 
 
 def deal(labels: Labels, split: Split, seed: int) -> dict[str, Labels]:
-    """Each site's examples, shuffled. Sites get equally many, and as many as the scarcest class allows.
+    """Each site's examples, shuffled.
 
     Each site's mix of classes is drawn from a Dirichlet distribution with `split.dirichlet` for every class.
     """
+    if not len(labels):
+        return dict.fromkeys(split.names, labels)
     random = np.random.default_rng(seed)
     classes, counts = np.unique(labels, return_counts=True)
+    sizes = np.array(split.sizes or [1] * split.sites, float)[:, None]
     if split.dirichlet is None:
         mixes = np.tile(counts / counts.sum(), (split.sites, 1))
     else:
         mixes = random.dirichlet(np.full(len(classes), split.dirichlet), split.sites)
-    size = 1 / (mixes.sum(axis=0) / counts).max()
-    ends = (mixes * size + 1e-9).astype(int).cumsum(axis=0)
+    if split.trim:
+        size = 1 / ((sizes * mixes).sum(axis=0) / counts).max()
+        ends = (sizes * mixes * size + 1e-9).astype(int).cumsum(axis=0)
+    else:
+        # Each class rounds from its own start, or the same sites would get every rare class.
+        ends = (_balanced(mixes, sizes, counts).cumsum(axis=0) + random.uniform(0.01, 0.99, len(classes))).astype(int)
     shares = [
         np.split(random.permutation(np.flatnonzero(labels == label)), cuts)
         for label, cuts in zip(classes, ends.T, strict=True)
@@ -29,3 +38,19 @@ def deal(labels: Labels, split: Split, seed: int) -> dict[str, Labels]:
         name: random.permutation(np.concatenate([each[index] for each in shares]))
         for index, name in enumerate(split.names)
     }
+
+
+def _balanced(mixes: Floats, sizes: Floats, counts: Labels) -> Floats:
+    """Examples by site and class: the mixes, scaled by turns until they fit both the sizes and the counts."""
+    table = mixes + 1e-12
+    for _ in range(_BALANCINGS):
+        table *= sizes / table.sum(axis=1, keepdims=True).clip(1e-300)
+        table *= counts / table.sum(axis=0)
+        if np.allclose(table.sum(axis=1), sizes[:, 0] * counts.sum() / sizes.sum(), rtol=0, atol=0.1):
+            break
+    return table
+
+
+def quantile_classes(values: Floats) -> Labels:
+    """Numbers as ten classes, to deal them by."""
+    return np.searchsorted(np.quantile(values, np.linspace(0.1, 0.9, 9)) if len(values) else [], values)

@@ -27,14 +27,9 @@ class Table:
     cells: pd.DataFrame
 
 
-def read_table(path: Path, *, encoding: str) -> Table:
-    """Cut a file into cells. Which row is the header is for the caller to say."""
-    text = read_text(
-        path,
-        limit=MAX_BYTES,
-        encoding=encoding,
-        remedy="Save it as UTF-8 CSV, or set task.encoding, such as to utf-16 or cp1252.",
-    )
+def read_table(path: Path, *, encoding: str, remedy: str) -> Table:
+    """Cut a file into cells. Which row is the header is for the caller to say. `remedy` is for a wrong encoding."""
+    text = read_text(path, limit=MAX_BYTES, encoding=encoding, remedy=remedy)
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(text, candidate))
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -78,8 +73,8 @@ def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
     return column.str.fullmatch(f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?")
 
 
-def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None) -> "pd.Series[float]":
-    """A column's numbers, with NaN where one is missing."""
+def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None, remedy: str) -> "pd.Series[float]":
+    """A column's numbers, with NaN where one is missing. `remedy` is for a mark that could mean two things."""
     given = column[~is_missing(column)]
     fits = {mark: is_number(given, mark) for mark in decimal or ".,"}
     marks = [mark for mark, fit in fits.items() if fit.all()]
@@ -96,7 +91,7 @@ def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None)
             raise BractError(
                 f"{table.path}, line {doubtful.index[0]}: the mark in {doubtful.iloc[0]!r} could set off "
                 "decimals or thousands.",
-                'Set task.decimal to "." or ",", whichever sets off decimals in this file.',
+                remedy,
             )
     plain = given.str.replace("\u2212", "-").str.replace(f"[^-+0-9eE{marks[0]}]", "", regex=True)
     return plain.str.replace(",", ".").astype(np.float64).reindex(column.index)

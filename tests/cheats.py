@@ -177,6 +177,12 @@ def deals_unmatched_keys():
 @Hook
 def shares_another_model():
     def snapshot(self, member):
-        return [seal(self._first, self._transcript.charter.members[member], purpose=self._purpose)]
+        return [
+            seal(
+                self._learner.pack(self._learner.first_model),
+                self._transcript.charter.members[member],
+                purpose=self._purpose,
+            )
+        ]
 
     Holding.snapshot = snapshot

@@ -30,7 +30,9 @@ def write_digits(folder, counts=(1500, 300)):
 def digits_config(folder, data=None, sites=5, rounds=4):
     data = json.dumps(str(data or write_digits(folder / "digits")))
     path = folder / "digits.toml"
-    path.write_text(f"rounds = {rounds}\ntask.name = 'mnist'\n[split]\ndata = {data}\nsites = {sites}\ndirichlet = 1\n")
+    path.write_text(
+        f"rounds = {rounds}\ntask.name = 'mnist'\n[split]\ndata = {data}\nsites = {sites}\ndirichlet = 1\ntrim = true\n"
+    )
     return path
 
 

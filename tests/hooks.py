@@ -160,7 +160,7 @@ def shift_calendar(days):
 def train_a_model_of(parameters):
     """Noise is its training."""
 
-    def train(self, model, data, **_):
+    def train(self, model, data, turn):
         for parameter in model.parameters():
             parameter.data += torch.randn_like(parameter)
 

@@ -10,6 +10,7 @@ ROWS = [
     ["crypto"],
     ["ledger", "strategies", "tasks"],
     ["server", "clients"],
+    ["decisions"],
     ["audit"],
     ["report"],
     ["federation", "simulation"],

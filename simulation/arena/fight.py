@@ -5,28 +5,24 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from copy import deepcopy
 from functools import cache, partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from ...clients.conduct import Conduct
-from ...clients.learner import Learner
 from ...clients.participant import accepts
-from ...crypto.fixed import Floats, length
+from ...crypto.fixed import Floats
 from ...proto.errors import BractError
 from ...proto.plugins import fault, faults, is_built_in, returned_at
 from ...proto.records import Intake, Opening, Outcome
 from ...report.summary import mean_weights, summarise_round
 from ...strategies import rules
 from ..attacks import ATTACKS, Attack, Collusion, Scene
+from ..rereader import Rereader
 from .bout import Bout, Score
 from .ring import Ring
 
 _LEAST_SHARE = 0.01
-_loaded: dict[tuple[str, Path, torch.device, str], Any] = {}
-"""A worker reads each file once for all its runs."""
 
 
 def fight(bout: Bout) -> Score:
@@ -36,13 +32,12 @@ def fight(bout: Bout) -> Score:
         return _Fight(bout, kind).run()
 
 
-class _Contender(Learner):
+class _Contender(Rereader):
     forge: Callable[[str, int, bytes, float | None], Floats] | None = None
 
     def __init__(self, name: str, bout: Bout, conduct: Conduct) -> None:
-        self._bout, self._trained = bout, dict[int, Floats]()
-        config = bout.config
-        super().__init__(name, config.terms, config.sites[name], conduct, home=bout.home, split=config.split)
+        self._trained: dict[int, Floats] = {}
+        super().__init__(bout.tournament, name, bout.config, conduct, bout.home)
 
     def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         if self.forge:
@@ -55,14 +50,6 @@ class _Contender(Learner):
             self._trained = {round: super().train(model, round, typical_size)}
         return self._trained[round]
 
-    def _read(self, path: Path, place: torch.device) -> Any:
-        if any(key[0] != self._bout.tournament for key in _loaded):
-            _loaded.clear()
-        key = self._bout.tournament, path, place, repr(self._bout.config.sites[self.name].options)
-        if key not in _loaded:
-            _loaded[key] = super()._read(path, place)
-        return _loaded[key]
-
 
 class _Fight:
     def __init__(self, bout: Bout, kind: type[Conduct]) -> None:
@@ -71,19 +58,20 @@ class _Fight:
             name: _Contender(name, bout, kind() if name in bout.attackers else Conduct()) for name in bout.config.sites
         }
         self._attackers = [site for name, site in self._sites.items() if name in bout.attackers]
-        self._honest = [site for name, site in self._sites.items() if name not in bout.attackers]
+        self._honest = [site for name, site in self._sites.items() if name not in bout.attackers and site.size]
         self._ring = Ring(bout.config.terms, self._sites, bout.home)
         self._forged: dict[int, dict[str, Floats]] = {}
 
     def run(self) -> Score:
-        first_norms = {}
+        first_updates = {}
         for site in self._attackers if isinstance(self._attack, Collusion) else []:
-            site.forge, first_norms[site.name] = self._forge, length(site.own(site.first_model, 1, None))
-        model = self._ring.play(first_norms)
+            site.forge, first_updates[site.name] = self._forge, site.own(site.first_model, 1, None)
+        model = self._ring.play(first_updates)
         rounds, task = self._ring.transcript.closed, self._honest[0].task
+        metrics = {site.name: site.metrics(model) for site in self._honest}
         return Score(
             metric=task.headline,
-            by_site={site.name: site.metrics(model)[task.headline] for site in self._honest},
+            by_site={name: own[task.headline] for name, own in metrics.items() if task.headline in own},
             success=self._success(model),
             weights=mean_weights([summarise_round(round, {}) for round in rounds], list(self._sites)),
             accepted=sum(round[Outcome].verdict == "accepted" for round in rounds),
@@ -114,7 +102,7 @@ class _Fight:
                 fitted = (s.fit(model, round, typical_size, conduct.data(s.task, s.data)) for s in self._attackers)
                 return np.array([*fitted])
 
-            before = cache(lambda: [site.error(model) for site in self._honest])
+            before = cache(lambda: [site.error(model) or 0 for site in self._honest])
             random = np.random.default_rng([self._bout.config.seed, round])
             heading = self._attackers[0].heading(model)
             scene = Scene(
@@ -150,7 +138,7 @@ class _Fight:
             if shares[len(honest) :].sum() < _LEAST_SHARE:
                 return None
             change = shares @ updates
-        after, tolerance = [site.error(model, change) for site in self._honest], round.charter.terms.veto_tolerance
+        after, tolerance = [site.error(model, change) or 0 for site in self._honest], round.charter.terms.veto_tolerance
         votes = {
             site.name: accepts(old, new, tolerance)
             for site, old, new in zip(self._honest, before(), after, strict=True)

@@ -15,12 +15,13 @@ from ...clients.learner import Learner
 from ...clients.participant import Participant
 from ...crypto.cipher import Calculator, SiteKey
 from ...crypto.ckks import CkksCalculator, CkksKey, generate_keys
+from ...crypto.fixed import Floats
 from ...crypto.plain import PlainCalculator, PlainKey
 from ...proto import flower
 from ...proto.charter import Charter, Party, Service, sha256
 from ...proto.config import LEDGER, SERVER, Terms
 from ...proto.errors import Refused
-from ...proto.records import Code, Entry, Founding, Keys, Ready, Record
+from ...proto.records import Code, Entry, Founding, Keys, Record
 from ...proto.steps import Step
 from ...proto.transcript import Transcript
 from ...server.player import Player
@@ -50,22 +51,20 @@ class Ring:
             self._server.append(Code(digest=self.referee.code))
         key, calculator = self._deal()
 
-        self._learners, self._holdings, self._sites = learners, dict[str, Holding](), dict[str, Participant]()
+        self._holdings, self._sites = dict[str, Holding](), dict[str, Participant]()
         for name, learner in learners.items():
             memory: Any = defaultdict(dict)
-            self._holdings[name] = held = Holding(learner.first_model, self.transcript, memory)
+            self._holdings[name] = held = Holding(learner, self.transcript, memory)
             self._sites[name] = Participant(learner, _Pen(self.referee, name), memory, lambda: key, held)
         self._shelf, self._refusals = _Shelf(), dict[str, str]()
         self.bytes_up = self.bytes_down = 0
         secret = simulated_secret(terms.seed)
         self.player = Player(self.referee, self._server, self, self._shelf, secret, lambda: calculator)
 
-    def play(self, first_norms: Mapping[str, float]) -> bytes:
-        """The whole run, and its model. A site whose norm is given need not have its first update before round 1."""
-        for name, learner in self._learners.items():
-            norm = first_norms[name] if name in first_norms else self._sites[name].first_norm()
-            ready = Ready(model=self._holdings[name].digest, parameters=learner.parameters, norm=norm)
-            _Pen(self.referee, name).append(ready)
+    def play(self, first_updates: Mapping[str, Floats]) -> bytes:
+        """The whole run, and its model. A site joins by the update that is given, or else by its own."""
+        for name, site in self._sites.items():
+            _Pen(self.referee, name).append(site.ready(first_updates.get(name)))
         while not self.referee.status:
             self._server.decide(self.referee.opening)
             self.player.play(self.transcript.rounds[-1])

@@ -3,9 +3,7 @@
 import statistics
 import sys
 import time
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -23,10 +21,11 @@ from ...proto.errors import BractError, Unsupported
 from ...proto.files import PathLike
 from ...proto.schema import Options, suggest, validate
 from ...strategies import STRATEGIES, check_strategy
-from ...tasks import check_task
 from ..attacks import ATTACKS
 from ..folders import claimed
 from ..rivals import RIVALS, rival
+from ..survey import surveyed
+from ..workers import in_workers
 from . import display
 from .bout import Bout, Score
 from .results import NO_ATTACK, Baseline, Cell, Results, loss
@@ -98,7 +97,7 @@ def _located(names: Iterable[str]) -> list[str]:
 class _Tournament:
     def __init__(self, config: Config, table: Any, home: Path) -> None:
         self._plan = plan = validate(_Plan, table, where=ARENA)
-        self._config = config.model_copy(update={"encryption": plan.encryption})
+        self._config = surveyed(config, home).model_copy(update={"encryption": plan.encryption})
         self._home, self._id = home, uuid4().hex
         usual = [config.strategy.name, "fedavg", *(RIVALS if plan.encryption == "none" else ())]
         self._strategies = _labelled(plan.strategies or usual)
@@ -112,7 +111,6 @@ class _Tournament:
             )
         if len(self._strategies) * len(self._attacks) * len(self._counts) * len(self._seeds) > _MOST_RUNS:
             raise BractError(f"That is over {_MOST_RUNS:,} runs.", "Give fewer seeds or numbers of attackers.")
-        check_task(config.task)
         check_strategy(self._config.terms, home)
         known = [*STRATEGIES.built_in, *STRATEGIES.installed(), *RIVALS]
         for label, name in self._strategies.items():
@@ -156,23 +154,13 @@ class _Tournament:
         )
 
     def _play(self, keys: list[_Key], scores: dict[_Key, Score]) -> Iterator[Score | None]:
-        from joblib import Parallel, delayed, parallel_config
-
         def bout(key: _Key) -> Bout:
             unattacked = scores.get((key[0], NO_ATTACK, 0, key[3])) if key[1] != NO_ATTACK else None
             return replace(self._bout(key), unattacked=unattacked.model if unattacked else None)
 
-        # A worker that has grown is replaced, which loses nothing.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        with parallel_config("loky", inner_max_num_threads=1):
-            pool = Parallel(self._plan.workers or -1, return_as="generator", batch_size=1)
-            try:
-                yield from pool(delayed(_attempt)(bout(key), bool(self._plan.attacks)) for key in keys)
-            except BrokenProcessPool:
-                raise BractError(
-                    "A worker's process was ended in the middle of a run.",
-                    "If memory ran out, have fewer with --set arena.workers=1.",
-                ) from None
+        calls = ((bout(key), bool(self._plan.attacks)) for key in keys)
+        remedy = "If memory ran out, have fewer with --set arena.workers=1."
+        return in_workers(_attempt, calls, workers=self._plan.workers, threads=1, remedy=remedy)
 
     def _bout(self, key: _Key) -> Bout:
         (label, attack, count, seed), config = key, self._config

@@ -43,6 +43,7 @@ class ForecastOptions(Options):
     day_first: bool | None = None
     encoding: str = "utf-8-sig"
     missing: list[float] | None = None
+    limits: tuple[float, float] | None = None
 
     resample: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=1)
     window: Span = timedelta(days=14)
@@ -59,6 +60,8 @@ class ForecastOptions(Options):
 
     @model_validator(mode="after")
     def _fit_the_step(self) -> Self:
+        if self.limits and self.limits[0] >= self.limits[1]:
+            raise ValueError("limits gives the lowest possible reading, and then the highest.")
         if timedelta(days=1) % self.resample:
             raise ValueError('resample must divide a day evenly. Use one like "15min", "4h" or "1d".')
         for name, most in (("window", MAX_WINDOW), ("horizon", MAX_HORIZON), ("history", 2**31)):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...proto.errors import BractError
+from ..cleaner import Cleaner
 from ..table import first_line, is_missing, is_number, read_numbers, read_table
 from ..times import is_clock, is_date, read_times
 from .options import ForecastOptions
@@ -15,9 +16,10 @@ MAX_STEPS = 5_000_000
 _SAMPLE = 200
 
 
-def read_series(path: Path, options: ForecastOptions) -> "pd.Series[float]":
+def read_series(path: Path, options: ForecastOptions, cleaner: Cleaner) -> "pd.Series[float]":
     """The file's values, averaged over each step of `options.resample`. A step without a value is NaN."""
-    table = read_table(path, encoding=options.encoding)
+    remedy = "Save it as UTF-8 CSV, or set task.encoding, such as to utf-16 or cp1252."
+    table = read_table(path, encoding=options.encoding, remedy=remedy)
     rows = _data_rows(path, table.cells)
     # "18.00.00" is a time of day, though it has the shape of a date.
     time = _column(path, rows, "time", options.time, _mostly(lambda cells: is_date(cells) & ~is_clock(cells)))
@@ -27,11 +29,14 @@ def read_series(path: Path, options: ForecastOptions) -> "pd.Series[float]":
     if clocks and not stamps.iloc[:_SAMPLE].str.contains(":").any():
         stamps = stamps + " " + rows[clocks[0]].str.replace(".", ":")
     times = read_times(path, stamps, day_first=options.day_first)
-    values = read_numbers(table, rows[value], decimal=options.decimal)
-    if options.missing is None:
+    remedy = 'Set task.decimal to "." or ",", whichever sets off decimals in this file.'
+    values = read_numbers(table, rows[value], decimal=options.decimal, remedy=remedy)
+    if options.missing is None and options.limits is None:
         _check_extremes(path, values)
-    values = values.mask(values.isin(options.missing or []))
-    readings = pd.DataFrame({"time": times, "value": values}).dropna().drop_duplicates()
+    readings = pd.DataFrame({"time": times, "value": values}).dropna()
+    possible = readings["value"].between(*options.limits or (-np.inf, np.inf))
+    readings = readings[cleaner.screen(possible & ~readings["value"].isin(options.missing or []))]
+    readings = readings[cleaner.distinct(readings["time"], readings["value"])]
     _check_spacing(path, readings["time"], options)
     return readings.set_index("time")["value"].sort_index().resample(options.resample).mean().rename(value)
 

@@ -1,31 +1,36 @@
 """Training and judging a forecaster."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from ...proto.cleaning import Cleaning
 from ...proto.preview import Preview
 from ...proto.schema import validate
-from ..base import Task
+from ..base import Task, Turn
+from ..cleaner import Cleaner
+from ..split import Labels
 from .network import Forecaster
 from .options import ForecastOptions
 from .series import read_series
-from .windows import Windows, cut
+from .windows import Windows, cut, pool
 
 _VOTING_WINDOWS = 1024
 _BATCH = 2048
-_AMPLE_WINDOWS = 4000
+_FEW_WINDOWS, _AMPLE_WINDOWS = 1000, 4000
 
 
 class Forecast(Task[Windows]):
-    site_options = ("time", "value", "decimal", "day_first", "encoding", "missing")
+    site_options = ("time", "value", "decimal", "day_first", "encoding", "missing", "limits")
     headline = "mae"
+    options: ForecastOptions
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = validate(ForecastOptions, options, where="task")
@@ -34,10 +39,14 @@ class Forecast(Task[Windows]):
         return Forecaster(self.options)
 
     def load(self, path: Path, device: torch.device) -> Windows:
-        return cut(path, read_series(path, self.options), self.options, device)
+        cleaner = Cleaner()
+        return cut(path, read_series(path, self.options, cleaner), self.options, cleaner, device)
 
     def size(self, data: Windows) -> int:
         return len(data.train)
+
+    def cleaning(self, data: Windows) -> Cleaning:
+        return data.cleaner.report(small=len(data.train) < _FEW_WINDOWS)
 
     def scales(self, model: nn.Module) -> dict[str, float]:
         """The recurrent layers, the linear path and the head's weights and bias each count alike.
@@ -49,13 +58,13 @@ class Forecast(Task[Windows]):
         # Adam moves a recurrent weight about four times as far as SGD moves an output weight.
         return {name: recurrent**-0.5 / 4 if name.startswith("layers.") else size**-0.5 for name, size in sizes.items()}
 
-    def train(self, model: nn.Module, data: Windows, *, progress: float, typical_size: float | None) -> None:
+    def train(self, model: nn.Module, data: Windows, turn: Turn) -> None:
         assert isinstance(model, Forecaster)
-        steps, start = self.options.steps, [parameter.detach().clone() for parameter in model.parameters()]
-        rate = self.options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * progress))
+        steps, start = self.options.steps * data.sites, [parameter.detach().clone() for parameter in model.parameters()]
+        rate = self.options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * turn.start))
         # A few weeks of data are soon learnt by heart, and their season with them. All sites regularise
         # alike, by the typical site's size, or the small ones' updates would stand out.
-        shortfall = 1000 / (typical_size or len(data.train))
+        shortfall = _FEW_WINDOWS / (turn.typical_size or len(data.train))
         scarcity = min(1, shortfall)
         recurrent = torch.optim.AdamW(model.layers.parameters(), lr=rate, weight_decay=10 * scarcity, fused=True)
         # Adam moves every parameter about as far, whatever the error. The outputs take SGD, so that
@@ -81,7 +90,7 @@ class Forecast(Task[Windows]):
             outputs.step()
             slowing.step()
         # A site with far less data than the rest fits its own few weeks, and would pull the hardest for it.
-        reach = min(1, len(data.train) / min(typical_size or _AMPLE_WINDOWS, _AMPLE_WINDOWS)) ** 0.25
+        reach = min(1, len(data.train) / min(turn.typical_size or _AMPLE_WINDOWS, _AMPLE_WINDOWS)) ** 0.25
         with torch.no_grad():
             for parameter, before in zip(model.parameters(), start, strict=True):
                 parameter.lerp_(before, 1 - reach)
@@ -138,6 +147,14 @@ class Forecast(Task[Windows]):
             actual=shown[known].tolist(),
             predicted=forecast[known].tolist(),
         )
+
+    def portion(self, data: Windows, pick: Callable[[Labels], Labels]) -> Windows:
+        """A window's class is its month. All sites share the validation and the test part."""
+        months = pd.DatetimeIndex(data.series.index).month.to_numpy(np.int64)[data.train.cpu().numpy()]
+        return replace(data, train=data.train[torch.from_numpy(pick(months)).to(data.train.device)])
+
+    def pooled(self, parts: Sequence[Windows]) -> Windows:
+        return pool(parts)
 
     def tampered(self, data: Windows, factor: float) -> Windows:
         return replace(data, target_factor=factor)

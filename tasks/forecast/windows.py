@@ -1,6 +1,7 @@
 """A series cut by time into training, validation and test windows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor
 
 from ...proto.errors import BractError
+from ..cleaner import Cleaner
 from .options import ForecastOptions
 
 CONTEXT_FEATURES = 10
 _FILLED_GAP = 3
-"""An input carries its last value over this many missing steps. Interpolating would read the future."""
+"""An input carries its last value over this many missing steps."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Windows:
     train: Tensor
     validation: Tensor
     test: Tensor
+    cleaner: Cleaner
+    sites: int = 1
+    """How many sites' data it pools."""
     target_factor: float = 1.0
     mirrored: bool = False
     """Whether the training targets are turned upside down about each window's level."""
@@ -63,13 +68,15 @@ class Windows:
         return Batch((inputs - level) / spread, context, (targets - level) / spread, level, spread)
 
 
-def cut(path: Path, series: "pd.Series[float]", options: ForecastOptions, device: torch.device) -> Windows:
+def cut(
+    path: Path, series: "pd.Series[float]", options: ForecastOptions, cleaner: Cleaner, device: torch.device
+) -> Windows:
     window, horizon = options.count(options.window), options.count(options.horizon)
     test_start = round(len(series) * (1 - options.test))
     train_end = round(len(series) * (1 - options.test - options.validation))
     train_start = max(0, train_end - options.count(options.history)) if options.history else 0
 
-    known = series.ffill(limit=_FILLED_GAP)
+    known = cleaner.fill_gaps(series, _FILLED_GAP)
     whole_input = known.notna().rolling(window).sum().shift(1) == window
     some_target = series.notna().rolling(horizon).sum().shift(1 - horizon) > 0
     usable = np.flatnonzero(whole_input & some_target)
@@ -116,7 +123,20 @@ def cut(path: Path, series: "pd.Series[float]", options: ForecastOptions, device
     calendar = torch.tensor(_calendar(pd.DatetimeIndex(series.index)), dtype=torch.float32, device=device)
     train, validation, test = parts.values()
     return Windows(
-        series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, train, validation, test
+        series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, train, validation, test, cleaner
+    )
+
+
+def pool(parts: Sequence[Windows]) -> Windows:
+    """The series end to end, each in its own unit, to train on."""
+    starts = np.cumsum([0, *(len(part.known) for part in parts[:-1])]).tolist()
+    return replace(
+        parts[0],
+        known=torch.cat([part.known for part in parts]),
+        actual=torch.cat([part.actual for part in parts]),
+        calendar=torch.cat([part.calendar for part in parts]),
+        train=torch.cat([part.train + start for part, start in zip(parts, starts, strict=True)]),
+        sites=len(parts),
     )
 
 

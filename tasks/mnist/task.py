@@ -1,24 +1,27 @@
 """Training and judging a classifier of digits."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...proto.cleaning import Cleaning
 from ...proto.errors import BractError
-from ...proto.schema import validate
-from ..base import Task
+from ..base import Task, Turn
+from ..cleaner import Cleaner
+from ..metrics import classification
 from ..split import Labels
 from .idx import CLASSES, SIDE, read_part
 from .options import MnistOptions
 
 _MOST_VALIDATION = 500
-_FEWEST_IMAGES = 10
+_FEWEST_IMAGES, _FEW_IMAGES = 10, 100
+_SMALL_DECAY = 0.01
 _BACKDOOR_CLASS = 0
 Poison = Callable[[Tensor, Tensor], None]
 """It changes a round's batches in place: the images, and the labels."""
@@ -32,6 +35,9 @@ class Digits:
     labels: Tensor
     test_images: Tensor
     test_labels: Tensor
+    cleaner: Cleaner = field(default_factory=Cleaner)
+    sites: int = 1
+    """How many sites' data it pools."""
     poison: Poison | None = None
 
     def __post_init__(self) -> None:
@@ -42,35 +48,42 @@ class Digits:
 
     @property
     def held_out(self) -> int:
-        return min(_MOST_VALIDATION, len(self.labels) // 10)
+        return min(_MOST_VALIDATION, len(self.labels) // 10) if self.sites == 1 else 0
 
 
 class Mnist(Task[Digits]):
+    options_type = MnistOptions
+    options: MnistOptions
     headline = "accuracy"
-
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self.options = validate(MnistOptions, options, where="task")
 
     def model(self) -> nn.Module:
         hidden = self.options.hidden
         return nn.Sequential(nn.Linear(SIDE * SIDE // 4, hidden), nn.ReLU(), nn.Linear(hidden, CLASSES))
 
     def load(self, path: Path, device: torch.device) -> Digits:
+        cleaner, train, test = Cleaner(), read_part(path, "train"), read_part(path, "t10k")
+        images, labels = np.concatenate([train[0], test[0]]), np.concatenate([train[1], test[1]])
+        tested, kept = np.arange(len(labels)) >= len(train[1]), cleaner.screen(images.any(axis=(1, 2)))
+        kept[kept] = cleaner.distinct(np.array([*map(bytes, images)], object)[kept], labels[kept], tested[kept])
         tensors = []
-        for images, labels in (read_part(path, "train"), read_part(path, "t10k")):
-            tensors += [_inputs(torch.tensor(images)).to(device), torch.tensor(labels).long().to(device)]
-        return Digits(tensors[0], tensors[1], tensors[2], tensors[3])
+        for part in (kept & ~tested, kept & tested):
+            tensors += [_inputs(torch.tensor(images[part])).to(device), torch.tensor(labels[part]).long().to(device)]
+        return Digits(tensors[0], tensors[1], tensors[2], tensors[3], cleaner)
 
     def size(self, data: Digits) -> int:
         return len(data.labels) - data.held_out
 
-    def train(self, model: nn.Module, data: Digits, *, progress: float, typical_size: float | None) -> None:
+    def cleaning(self, data: Digits) -> Cleaning:
+        return data.cleaner.report(small=self.size(data) < _FEW_IMAGES)
+
+    def train(self, model: nn.Module, data: Digits, turn: Turn) -> None:
         options, own = self.options, data.labels[data.held_out :].cpu()
-        rate = options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * progress))
+        steps, decay = options.steps * data.sites, _SMALL_DECAY * (len(own) < _FEW_IMAGES)
+        rate = options.learning_rate * (0.52 + 0.48 * math.cos(math.pi * turn.start))
         # Drawn as they come, a site's updates mostly say which classes it has. The 5 spares a class of a few images.
         chances = ((own.bincount() + 5.0) ** -options.balance)[own]
-        picks = data.held_out + chances.multinomial(options.steps * options.batch_size, replacement=True)
-        picks = picks.view(options.steps, -1).to(data.labels.device)
+        picks = data.held_out + chances.multinomial(steps * options.batch_size, replacement=True)
+        picks = picks.view(steps, -1).to(data.labels.device)
         images, labels, parameters = data.images[picks], data.labels[picks], list(model.parameters())
         if data.poison:
             data.poison(images, labels)
@@ -78,7 +91,7 @@ class Mnist(Task[Digits]):
             gradients = torch.autograd.grad(functional.cross_entropy(model(inputs), targets), parameters)
             with torch.no_grad():  # torch's optimiser would take longer than the rest of so small a step
                 for parameter, gradient in zip(parameters, gradients, strict=True):
-                    parameter.sub_(gradient, alpha=rate)
+                    parameter.sub_(gradient.add_(parameter, alpha=decay) if decay else gradient, alpha=rate)
 
     @torch.no_grad()
     def error(self, model: nn.Module, data: Digits) -> float:
@@ -88,14 +101,16 @@ class Mnist(Task[Digits]):
 
     @torch.no_grad()
     def metrics(self, model: nn.Module, data: Digits) -> dict[str, float]:
-        pairs = data.test_labels * CLASSES + model(data.test_images).argmax(dim=1)
-        confusion = pairs.bincount(minlength=CLASSES**2).view(CLASSES, CLASSES).double()
-        f1 = 2 * confusion.diagonal() / (confusion.sum(dim=0) + confusion.sum(dim=1))
-        return {"accuracy": float(confusion.trace() / confusion.sum()), "macro_f1": float(f1.nanmean())}
+        return classification(model(data.test_images), data.test_labels)
 
     def portion(self, data: Digits, pick: Callable[[Labels], Labels]) -> Digits:
         own = torch.from_numpy(pick(data.labels.cpu().numpy())).to(data.labels.device)
         return replace(data, images=data.images[own], labels=data.labels[own])
+
+    def pooled(self, parts: Sequence[Digits]) -> Digits:
+        images = torch.cat([part.images[part.held_out :] for part in parts])
+        labels = torch.cat([part.labels[part.held_out :] for part in parts])
+        return replace(parts[0], images=images, labels=labels, sites=len(parts))
 
     def tampered(self, data: Digits, factor: float) -> Digits:
         def poison(images: Tensor, labels: Tensor) -> None:

@@ -5,6 +5,7 @@ import torch
 
 from bract.proto.errors import BractError
 from bract.simulation import DEMO
+from bract.tasks import Turn
 from bract.tasks.forecast.task import Forecast
 
 LOAD = pd.read_csv(DEMO.parent / "trade.csv", index_col=0, parse_dates=True)["load"].iloc[: 24 * 100]
@@ -21,7 +22,7 @@ def trained(task, data, rounds=1):
     torch.manual_seed(0)
     model = task.model().to(data.train.device)
     for round in range(rounds):
-        task.train(model, data, progress=round / rounds, typical_size=task.size(data))
+        task.train(model, data, Turn(round / rounds, (round + 1) / rounds, task.size(data)))
     return model
 
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bract.proto.errors import BractError
+from bract.tasks.cleaner import Cleaner
 from bract.tasks.forecast.options import ForecastOptions
 from bract.tasks.forecast.series import read_series
 from support import shared
@@ -15,7 +16,7 @@ VALUES = np.round(np.random.default_rng(0).normal(size=len(TIMES)) * 3000, 2)
 
 def read(folder, text, **options):
     (folder / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode(errors="replace"))
-    return read_series(folder / "a.csv", ForecastOptions(**options))
+    return read_series(folder / "a.csv", ForecastOptions(**options), Cleaner())
 
 
 def lines(form="{t:%Y-%m-%d %H:%M},{v}", count=None):
@@ -130,11 +131,11 @@ def test_any_text_is_read_or_explained(tmp_path, pieces):
 
 def test_real_exports_read_as_their_sources_say():
     options = {"time": "Datum von", "value": "Netzlast [MWh] Originalauflösungen", "resample": "15min"}
-    grid = read_series(shared("messy/smard_load.csv"), ForecastOptions(**options))
+    grid = read_series(shared("messy/smard_load.csv"), ForecastOptions(**options), Cleaner())
     assert (grid.count(), grid.sum()) == (476, pytest.approx(6123615.5))
-    air = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="T"))
+    air = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="T"), Cleaner())
     assert (str(air.index[0]), len(air), air.sum()) == ("2005-03-18 23:00:00", 400, pytest.approx(6784.9))
     with pytest.raises(BractError, match=r"task\.missing = \[-200\]"):
-        read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)"))
-    gas = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)", missing=[-200]))
+        read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)"), Cleaner())
+    gas = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)", missing=[-200]), Cleaner())
     assert (gas.count(), gas.sum()) == (394, pytest.approx(740.5))

@@ -1,0 +1,111 @@
+"""A model that gives a score for each class."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...proto.errors import BractError, Unsupported, listed
+from ...proto.schema import Options
+from ..metrics import classification
+from ..split import Labels
+from ..training import ClassifierOptions, class_key, class_names
+from .examples import Examples, Part
+from .source import Source
+from .task import Supervised
+
+
+class Classifier(Supervised):
+    """A target is a class's number, or its name in `classes`."""
+
+    options_type: ClassVar[type[Options]] = ClassifierOptions
+    options: ClassifierOptions
+    headline = "accuracy"
+    classes: list[str]
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return functional.cross_entropy(outputs, targets)
+
+    def observed(self, case: Mapping[str, str], folder: Path) -> Any:
+        """For `bract decide`: an example's input, from a row of observations. A path there starts at `folder`."""
+        raise Unsupported("This task takes no observations.", "Give it a method `observed`.")
+
+    def untrained(self) -> nn.Module:
+        """A model to load trained weights into."""
+        return self.model()
+
+    def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
+        names: set[str] = set()
+        for source in (source for path in paths for source in self._sources(path).values() if source.indices):
+            if folders := {id(found): found for index in source.indices if (found := _folders(source, index))}:
+                names.update(*folders.values())
+            elif isinstance(source.example(source.indices[0])[1], str):
+                names.update(name for index in source.indices if (name := str(source.example(index)[1]).strip()))
+        return {"classes": class_names(names)} if names else {}
+
+    def tampered(self, data: Examples, factor: float) -> Examples:
+        def poison(labels: Tensor) -> Tensor:
+            return (labels + (torch.rand(len(labels)) < abs(factor - 1))) % count
+
+        count = self._count(data)
+        return replace(data, poison=poison)
+
+    def flipped(self, data: Examples) -> Examples:
+        count = self._count(data)
+        return replace(data, poison=lambda labels: count - 1 - labels)
+
+    def number(self, name: str) -> int | None:
+        return self._numbers.get(class_key(name))
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {class_key(name): number for number, name in enumerate(self.classes)}
+
+    def _count(self, data: Examples) -> int:
+        return len(self.classes) or 1 + int(self._strata(data.train).max(initial=1))
+
+    def _target(self, source: Source, index: int, target: Any) -> int | None:
+        # torchvision numbers the folders that a site has, so one number can mean another class at each site.
+        if folders := _folders(source, index):
+            target = folders[target]
+        if isinstance(target, str):
+            if (number := self.number(target)) is None and target.strip():
+                known = f"which task.classes lacks: {listed(self.classes)}" if self.classes else "and no task.classes"
+                raise BractError(
+                    f"There is a class {target!r:.60} in the data, {known}.",
+                    "List every site's classes in task.classes, or take those examples out.",
+                )
+            return number
+        values = torch.as_tensor(math.nan if target is None else target).double().flatten().tolist()
+        if len(values) == 1 and math.isnan(values[0]):
+            return None
+        if len(values) != 1 or not values[0].is_integer() or not 0 <= values[0] < (len(self.classes) or math.inf):
+            raise BractError(
+                f"The target of {source.name(index)} is {target!r:.60}, which is not a class.",
+                "Give a class's name or its number from 0. To predict an amount, derive the task from Regressor.",
+            )
+        return int(values[0])
+
+    def _strata(self, part: Part) -> Labels:
+        return np.array([row.target for row in part.rows], np.int64)
+
+    def _error(self, outputs: Tensor, targets: Tensor) -> float:
+        """The cross-entropy, over that of guessing."""
+        return float(functional.cross_entropy(outputs, targets)) / math.log(outputs.shape[1])
+
+    def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
+        return classification(outputs, targets)
+
+
+def _folders(source: Source, index: int) -> list[str]:
+    """The class folders that an example's number counts, if it is from one of torchvision's."""
+    dataset = source.origin(index)[0]
+    numbered = hasattr(dataset, "class_to_idx") and hasattr(dataset, "samples")
+    return dataset.classes if numbered and not getattr(dataset, "target_transform", None) else []

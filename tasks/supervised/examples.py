@@ -1,0 +1,81 @@
+"""A site's examples, cleaned and cut into training, validation and test."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from ..cleaner import Cleaner
+from ..split import Labels
+from .source import Source, fill
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One example. It is read from its data set each time, which may augment it."""
+
+    source: Source
+    index: int
+    target: Any
+    """As the loss takes it."""
+    fingerprint: bytes = b""
+    """Its input's."""
+    missing: int = 0
+    """How many values its input lacks."""
+
+
+class Part(Dataset[tuple[Any, ...]]):
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls([row for part in parts for row in part.rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, place: int) -> tuple[Any, ...]:
+        row = self.rows[place]
+        inputs = row.source.example(row.index)[0]
+        return *(fill(inputs, row.source.means) if row.missing else inputs), row.target
+
+    def only(self, places: Labels | Sequence[int]) -> Self:
+        return type(self)([self.rows[place] for place in places])
+
+    def draw(self, count: int) -> Tensor:
+        """That many places in random order, each as often as the next unless a loader weighs them."""
+        if any(row.source.chances is not None for row in self.rows):
+            chances = [1.0 if row.source.chances is None else row.source.chances[row.index] for row in self.rows]
+            return torch.tensor(chances).multinomial(count, replacement=True)
+        return torch.cat([torch.randperm(len(self)) for _ in range(-(-count // len(self)))])[:count]
+
+    def batches(self, places: Sequence[Tensor], device: torch.device) -> Iterator[Any]:
+        source, sampler = self.rows[0].source, [each.tolist() for each in places]
+        pinned = device.type == "cuda"
+        return iter(DataLoader(self, batch_sampler=sampler, pin_memory=pinned, **source.settings))
+
+
+@dataclass(frozen=True)
+class Examples:
+    train: Part
+    validation: Part
+    test: Part
+    cleaner: Cleaner
+    device: torch.device
+    poison: Callable[[Tensor], Tensor] | None = None
+    """What a simulated attack does to a batch's targets."""
+
+
+def part_of(fingerprints: Sequence[bytes], validation: float, test: float) -> NDArray[np.int64]:
+    """0 for training, 1 for validation and 2 for test.
+
+    An input's content decides, so that its copies fall in the same part at every site and in every run.
+    """
+    draws = np.array([int.from_bytes(fingerprint[:8]) / 2**64 for fingerprint in fingerprints])
+    return np.add(draws < test, draws < test + validation, dtype=np.int64)

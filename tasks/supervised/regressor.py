@@ -1,0 +1,47 @@
+"""A model that gives amounts."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..split import Labels, quantile_classes
+from .examples import Examples, Part
+from .source import Source
+from .task import Supervised
+
+
+class Regressor(Supervised):
+    """A target is a number, or a tensor of them."""
+
+    headline = "mae"
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return functional.mse_loss(outputs, targets.reshape(outputs.shape).to(outputs.dtype))
+
+    def tampered(self, data: Examples, factor: float) -> Examples:
+        return replace(data, poison=lambda targets: targets * factor)
+
+    def flipped(self, data: Examples) -> Examples:
+        return replace(data, poison=lambda targets: 2 * targets.mean(dim=0) - targets)
+
+    def _target(self, source: Source, index: int, target: Any) -> Tensor | None:
+        amounts = torch.as_tensor(math.nan if target is None else target, dtype=torch.float64)
+        return amounts if amounts.isfinite().all() else None
+
+    def _strata(self, part: Part) -> Labels:
+        return quantile_classes(np.array([float(row.target.mean()) for row in part.rows]))
+
+    def _error(self, outputs: Tensor, targets: Tensor) -> float:
+        """The root mean squared error, in standard deviations of the targets."""
+        spread = float((targets - targets.mean(dim=0)).square().mean().sqrt())
+        return self._metrics(outputs, targets)["rmse"] / (spread or float(targets.abs().mean()) or 1)
+
+    def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
+        errors = outputs.reshape(targets.shape) - targets
+        squared, scatter = errors.square().mean(), (targets - targets.mean(dim=0)).square().mean()
+        return {"mae": float(errors.abs().mean()), "rmse": float(squared.sqrt()), "r2": float(1 - squared / scatter)}

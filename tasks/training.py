@@ -1,0 +1,49 @@
+"""The options of every task that is built on `supervised`."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Annotated, ClassVar
+
+from pydantic import AfterValidator, Field
+
+from ..proto.config import Count
+from ..proto.schema import Options
+
+MAX_CLASSES = 10_000
+
+
+def class_key(name: str) -> str:
+    """`Hot-Spot`, `hot spot` and `HOT_SPOT` are one class."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+
+
+def class_names(names: Iterable[str]) -> list[str]:
+    """One spelling of each, in order."""
+    return [name for _, name in sorted({class_key(name): name for name in sorted(names, reverse=True)}.items())]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(class_names(names)) != len(names) or len(names) == 1:
+        raise ValueError("it needs two or more names that differ in more than letter case, '-', '_' and spaces.")
+    return names
+
+
+class TrainingOptions(Options):
+    epochs: float = Field(1.0, gt=0, le=1000, description="A site's passes over its training data in a round.")
+    batch_size: Count | None = Field(None, le=2**20, description="Default: the data loader's, or 32.")
+    learning_rate: float = Field(0.003, gt=0, description="At the start. It falls along a cosine.")
+    weight_decay: float = Field(0.05, ge=0)
+    validation: float = Field(0.1, ge=0, le=0.4)
+    test: float = Field(0.2, ge=0, le=0.4)
+    small_data: int = Field(200, strict=True, ge=0, description="With fewer training examples, a site decays harder.")
+    keep_duplicates: bool = False
+    mixed_precision: bool = Field(False, description="16-bit arithmetic, where the device is faster at it.")
+
+
+class ClassifierOptions(TrainingOptions):
+    surveyed: ClassVar[tuple[str, ...]] = ("classes",)
+
+    classes: Annotated[list[str], AfterValidator(_distinct)] = Field(
+        default_factory=list, max_length=MAX_CLASSES, description="In a simulation, by default all that the sites have."
+    )

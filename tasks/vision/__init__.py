@@ -1,0 +1,1 @@
+"""Task `vision`: inspecting equipment from images (paper 2)."""

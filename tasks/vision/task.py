@@ -1,0 +1,92 @@
+"""A pretrained network, tuned on each site's images."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...proto.errors import BractError
+from ..base import Turn
+from ..supervised import Classifier
+from ..supervised.examples import Examples
+from ..supervised.source import Source
+from ..training import class_names
+from .augment import augment
+from .images import Images, list_parts, read_image, size_of
+from .network import build, frozen_layers
+from .options import VisionOptions
+
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""ImageNet's, which the pretrained weights expect."""
+_SURVEYED_IMAGES = 200
+_LEAST_LENGTH, _MOST_LENGTH = 64, 224
+
+
+class Vision(Classifier):
+    options_type = VisionOptions
+    options: VisionOptions
+    site_options = ("weights", "mixed_precision")
+
+    def model(self) -> nn.Module:
+        self.options.require_surveyed()
+        return build(self.options, self.home)
+
+    def untrained(self) -> nn.Module:
+        return build(self.options.model_copy(update={"weights": "none"}), self.home)
+
+    def examples(self, path: Path) -> Any:
+        return tuple(None if part is None else Images(part, self.options.image_size) for part in list_parts(path))
+
+    def allows(self, input: Tensor, target: str) -> bool:
+        """A blank frame shows a camera's fault, not the equipment."""
+        pixels = input.numpy()
+        return bool((pixels != pixels[0, 0]).any())
+
+    def prepare(self, inputs: Tensor, *, training: bool) -> Tensor:
+        images = inputs.permute(0, 3, 1, 2).float()
+        images = augment(images, self.options) if training else images
+        mean, deviation = (255 * images.new_tensor(values)[:, None, None] for values in (_MEAN, _DEVIATION))
+        return ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
+
+    def scales(self, model: nn.Module) -> dict[str, float]:
+        frozen = {id(buffer) for layer in frozen_layers(model, self.options.frozen) for buffer in layer.buffers()}
+        return {key: 0 for key, buffer in model.named_buffers() if id(buffer) in frozen}
+
+    def train(self, model: nn.Module, data: Examples, turn: Turn) -> None:
+        for layer in frozen_layers(model, self.options.frozen):
+            layer.eval()
+        super().train(model, data, turn)
+
+    def observed(self, case: Mapping[str, str], folder: Path) -> Tensor:
+        if not case.get("image"):
+            raise BractError("There is no image for task vision.", "Give its file in a column `image`.")
+        path = folder / Path(case["image"]).expanduser()
+        try:
+            return read_image(path, self.options.image_size)[0]
+        except OSError as error:
+            reason = error.strerror or ("it is not an image" if path.is_file() else error)
+            raise BractError(f"Cannot read {path}: {reason}.", "Check the file.") from None
+
+    def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
+        """The images' usual shape, with its longer side brought to between 64 and 224."""
+        listing = [each for path in paths for part in list_parts(path) for each in part or ()]
+        if len(classes := class_names({name for _, name in listing})) < 2:
+            raise BractError(
+                f"The sites have images of {f'the one class {classes[0]!r}' if classes else 'no class'}.",
+                "Give each site a folder that has a folder of images for each class.",
+            )
+        sizes = []
+        for path, _ in listing[:: len(listing) // _SURVEYED_IMAGES + 1]:
+            with suppress(OSError):
+                sizes.append(size_of(path))
+        usual = np.median(sizes or [(_MOST_LENGTH, _MOST_LENGTH)], axis=0)
+        size = usual * np.clip(usual.max(), _LEAST_LENGTH, _MOST_LENGTH) / usual.max()
+        return {"classes": classes, "image_size": [max(32, 8 * round(side / 8)) for side in size]}
+
+    def _fingerprint(self, source: Source, index: int, inputs: list[Any]) -> bytes:
+        digest: bytes = source.dataset.fingerprints[index]
+        return digest
