@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
 
 from ..proto.errors import BractError
+from ..proto.schema import suggest
 from ..tasks.table import Table, first_line, is_missing, read_numbers, read_table
 from ..tasks.training import class_key
 from .knowledge import CLASS
@@ -32,6 +34,10 @@ class Observed:
 def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[str, str]) -> list[Observed]:
     """`given` holds for every case. Without `path`, it is the one case."""
     constants = {_column(key): str(value).strip() for key, value in given.items()}
+    for key in (
+        key for key in constants.keys() - map(_column, kinds) if get_close_matches(key, map(_column, kinds), 1, 0.7)
+    ):
+        raise BractError(f"The knowledge base has no observation {key!r}.", suggest(key, kinds))
     if path is not None and path.suffix.lower() in _TABLES:
         table, folder = _named(read_table(path, encoding="utf-8-sig", remedy=_REMEDY), kinds), path.parent
     else:

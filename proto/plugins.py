@@ -148,6 +148,6 @@ def _innermost_own(places: list[tuple[str, int | None]]) -> tuple[str, int | Non
         *(f"{Path(inspect.getfile(sys.modules[name])).parent}/" for name in {"pydantic", "torch"} & {*sys.modules}),
         "<",
     )
-    foreign = [place for place in places if not place[0].startswith(ours)] or places
+    foreign = [place for place in places if not place[0].startswith(ours)] or places[-1:]
     folder = Path(foreign[0][0]).parent
     return next(place for place in reversed(foreign) if Path(place[0]).parent == folder)

@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from bract.simulation import simulate
 from lab import Lab
+from pictures import pictures_config
 from support import small_config
 
 settings.register_profile(
@@ -25,3 +26,12 @@ def undisturbed(tmp_path_factory):
         lab.start_tapped()
         lab.model = lab.finish()
     return lab
+
+
+@pytest.fixture(scope="session")
+def inspected(tmp_path_factory):
+    """A small encrypted run of task `vision`, beside its sites' folders. Site `a` has a damaged image."""
+    folder = tmp_path_factory.mktemp("inspected")
+    config = pictures_config(folder)
+    (folder / "a" / "wet" / "<b>torn.jpg").write_bytes(b"\xff\xd8\xff")
+    return simulate(config, out=folder / "run", quiet=True)

@@ -58,9 +58,9 @@ def test_a_damaged_file_gives_its_images_or_an_error(tmp_path, at, noise, zipped
 
 
 @given(st.integers(0, 99), st.integers(1, 12), st.sampled_from([None, 0.01, 0.3, 100]))
-def test_a_split_gives_sites_equally_many_and_no_example_twice(seed, sites, alpha):
+def test_a_trimmed_split_gives_sites_equally_many_and_no_example_twice(seed, sites, alpha):
     labels = np.random.default_rng(seed).integers(10, size=5000)
-    parts = list(deal(labels, Split(data="", sites=sites, dirichlet=alpha), seed).values())
+    parts = list(deal(labels, Split(data="", sites=sites, dirichlet=alpha, trim=True), seed).values())
     assert len(set(np.concatenate(parts))) == sum(map(len, parts))
     assert max(map(len, parts)) - min(map(len, parts)) <= 10
     largest = np.mean([np.bincount(labels[part]).max() / len(part) for part in parts])
