@@ -26,6 +26,7 @@ class _Part:
     span: slice
     scale: float
     role: _Role
+    trained: bool
     ties: list[str] = field(default_factory=list)
     """The other keys of the same tensor."""
 
@@ -62,10 +63,8 @@ class Layout:
                 parts[identity].ties.append(key)
                 continue
             span = slice(self.size, self.size + tensor.numel())
-            parts[identity], self.size = (
-                _Part(key, span, _COUNTER_SCALE if role == "counter" else scale, role),
-                span.stop,
-            )
+            scale = _COUNTER_SCALE if role == "counter" else scale
+            parts[identity], self.size = _Part(key, span, scale, role, tensor.requires_grad), span.stop
         self._parts = list(parts.values())
         if not self.size:
             raise BractError("The model has nothing to train.", "Leave at least one layer unfrozen.")
@@ -95,6 +94,13 @@ class Layout:
             tensor = _rounded(torch.from_numpy(exact), state[part.key].dtype, seed).view(state[part.key].shape)
             new |= {part.key: tensor} | {key: tensor.clone() for key in part.ties}
         return new
+
+    def towards(self, state: State, other: State, share: float) -> State:
+        """`state` with its parameters moved that share of the way to `other`'s; or away, if it is negative."""
+        update = self.change(state, other)
+        for part in self._parts:
+            update[part.span] *= share * part.trained
+        return self.add(state, update)
 
     def gains(self, update: Floats) -> list[int]:
         """The powers of 4 that would bring each tensor's typical change to a sixteenth of the update's, or more."""

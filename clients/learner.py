@@ -86,8 +86,7 @@ class Learner:
         """The change that a round of training makes. The same round always draws the same batches."""
         self._module.load_state_dict(shared := safetensors.torch.load(model))
         if self._terms.blend and (own := self.last_own()):  # paper 2, eq 8
-            lean = self._terms.blend * self.layout.change(shared, safetensors.torch.load(own))
-            self._module.load_state_dict(self.layout.add(shared, lean))
+            self._module.load_state_dict(self.layout.towards(shared, safetensors.torch.load(own), self._terms.blend))
         self._seed(int(sha256(f"{self._terms.seed} {self.name} {round}".encode())[:15], 16))
         span = (round - 1) / self._terms.rounds, round / self._terms.rounds
         with ExitStack() as hooks, self._guarded():
@@ -100,6 +99,15 @@ class Learner:
     def apply(self, model: bytes, update: Floats, opening: Opening | None = None) -> bytes:
         """`opening` is that of the round whose sum `update` is."""
         return self._save(self.layout.add(safetensors.torch.load(model), update, opening))
+
+    def momentum(self, sites: int) -> float:
+        with self._guarded():
+            return self.task.momentum_for(sites, self._terms.rounds)
+
+    def ahead(self, model: bytes, previous: bytes, momentum: float) -> bytes:
+        """`model`, moved on by that share of the step that led to it."""
+        state, before = map(safetensors.torch.load, (model, previous))
+        return self._save(self.layout.towards(state, before, -momentum))
 
     def heading(self, model: bytes) -> Floats:
         """The direction from the first model to this one, as an update of length 1."""

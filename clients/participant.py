@@ -109,7 +109,7 @@ class Participant:
         if fault := self._fault(update):
             return fault
         norm, gains = length(update), layout.gains(update)
-        own = self._learner.apply(self._held.model, update) if self._transcript.charter.terms.blend else b""
+        own = self._learner.apply(self._held.start(opening), update) if self._transcript.charter.terms.blend else b""
         update = update + np.frombuffer(self._memory["update"].get("residue", bytes(8)))
         layout.magnify(update, opening)
         whole, residue = quantise(update, opening.bound)
@@ -175,7 +175,7 @@ class Participant:
         if self._name in round.all(Scores):
             return
         self._held.require_current()
-        model, errors = self._held.model, {}
+        model, errors = self._held.start(opening), {}
         for site, payload in zip(sites, payloads, strict=True):
             update = self._key().open_update(payload, opening.parameters)[: opening.parameters]
             if (error := self._learner.error(model, update * (opening.bound / NORM), opening)) is not None:
@@ -196,14 +196,18 @@ class Participant:
         self._held.require_current()
         mean = self._key().open_sum(payloads.pop(), opening.parameters)
         mean /= sum(weighing.weights.values()) * NORM
-        held, model = self._held.model, None
+        model = None
         if _has_implied_norm(round, mean):
             mean *= opening.bound
-            model = self._learner.apply(held, mean[: opening.parameters], opening)
+            model = self._learner.apply(self._held.start(opening), mean[: opening.parameters], opening)
             self._held.consider(model)
         del mean
         digest = sha256(model) if model else None
-        before = self._errors[self._held.digest] if self._held.digest in self._errors else self._learner.error(held)
+        before = (
+            self._errors[self._held.digest]
+            if self._held.digest in self._errors
+            else self._learner.error(self._held.model)
+        )
         after = self._learner.error(model) if model else None
         self._errors = {self._held.digest: before, digest: after}
         accept = bool(model) and accepts(before, after, round.charter.terms.veto_tolerance)
@@ -225,7 +229,8 @@ class Participant:
             return self._first_update
         last = self._transcript.round(number - 1)
         sizes = [last.all(Update)[site].examples for site in last[Intake].sites] if last.number else []
-        return self._learner.train(self._held.model, number, statistics.median(sizes) if sizes else None)
+        start = self._held.start(self._transcript.round(number)[Opening])
+        return self._learner.train(start, number, statistics.median(sizes) if sizes else None)
 
     def _heading(self) -> Floats:
         self._held.require_current()

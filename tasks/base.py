@@ -89,6 +89,13 @@ class Task(ABC, Generic[Data]):
         """
         return {}
 
+    def momentum_for(self, sites: int, rounds: int) -> float:
+        """A round starts ahead of the shared model by this share of the last round's step (Nesterov's momentum).
+
+        It must not fall as there are more `sites`.
+        """
+        return 0
+
     @abstractmethod
     def train(self, model: "nn.Module", data: Data, turn: Turn) -> None:
         """One round of training, with the random generators already seeded."""

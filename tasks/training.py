@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -34,6 +34,7 @@ class TrainingOptions(Options):
     batch_size: Count | None = Field(None, le=2**20, description="Default: the data loader's, or 32.")
     learning_rate: float = Field(0.003, gt=0, description="At the start. It falls along a cosine.")
     weight_decay: float = Field(0.05, ge=0)
+    momentum: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = Field(0.0, description="Between rounds.")
     validation: float = Field(0.1, ge=0, le=0.4)
     test: float = Field(0.2, ge=0, le=0.4)
     small_data: int = Field(200, strict=True, ge=0, description="With fewer training examples, a site decays harder.")

@@ -173,6 +173,11 @@ def train_a_model_of(parameters):
 
 
 @Hook
+def gather_momentum():
+    Forecast.momentum_for = lambda self, sites, rounds: 0.3
+
+
+@Hook
 def count_streams(path):
     @around(StreamGrid, "Attend")
     def _(attend, *arguments):

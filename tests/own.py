@@ -103,7 +103,7 @@ def own_config(folder, task, counts=(200, 150, 100, 100), **terms):
 
 
 class Federation:
-    """An encrypted run that keeps the model before each round, and each site's own after its training."""
+    """An encrypted run that keeps the model that each round starts from, and each site's own after its training."""
 
     def __init__(self, path, **settings):
         home = Path(path).parent

@@ -26,6 +26,7 @@ _VOTING_EXAMPLES = 512
 _WARM_UP = 0.04
 """The share of a run over which the learning rate rises."""
 _SMALL_DECAY = 10
+_MOST_SPEED_UP = 5
 
 
 class Supervised(Task[Examples]):
@@ -84,6 +85,12 @@ class Supervised(Task[Examples]):
 
     def cleaning(self, data: Examples) -> Cleaning:
         return data.cleaner.report(small=len(data.train) < self.options.small_data)
+
+    def momentum_for(self, sites: int, rounds: int) -> float:
+        """A mean of n updates goes 1/n as far as their examples would take one run. This wins the factor back."""
+        if self.options.momentum != "auto":
+            return self.options.momentum
+        return 1 - 1 / max(1, min(sites, rounds / 4, _MOST_SPEED_UP))
 
     def train(self, model: nn.Module, data: Examples, turn: Turn) -> None:
         # BatchNorm cannot train on a batch of one, so batches are of even size.

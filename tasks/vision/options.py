@@ -30,6 +30,7 @@ class VisionOptions(ClassifierOptions):
     rotate: float = Field(5.0, ge=0, le=180, description="The most degrees.")
     flip: Literal["both", "horizontal", "vertical", "none"] = "both"
     batch_size: Count = Field(32, le=2**20)
+    momentum: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = Field("auto", description="Between rounds.")
     mixed_precision: bool = True
 
     @model_validator(mode="after")

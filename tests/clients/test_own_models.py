@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from bract.clients.conduct import Conduct
 from bract.clients.layout import Layout
 from bract.crypto.fixed import CHUNK, NORM, quantise
 from bract.proto.charter import sha256
@@ -108,6 +109,15 @@ def test_a_blending_site_starts_between_the_shared_model_and_its_own(tmp_path):
     )
     for site, own in run.trained[1].items():
         assert torch.allclose(run.trained[2][site]["0"], torch.lerp(run.before[2]["0"], own["0"], 0.25))
+
+
+def test_momentum_carries_the_last_step_on_until_a_veto(tmp_path, monkeypatch):
+    options = {"task__counts": [50], "task__sizes": [0], "task__shift": 1, "task__momentum": 0.5}
+    monkeypatch.setattr(Conduct, "vote", lambda self, vote: vote.model_copy(update={"accept": vote.round != 4}))
+    run = Federation(own_config(tmp_path, "Drift", rounds=6, strategy__name="fedavg", **options))
+    # Training adds 1, so the shared model is at 0, 1, 2.5, 4.25, 4.25 again, 5.25 and 6.75.
+    starts = [float(state["0"].mean()) for state in run.before.values()]
+    assert starts == pytest.approx([0, 1.5, 3.25, 5.125, 4.25, 5.75, 6.75], abs=1e-3)
 
 
 def test_memory_stays_flat_over_200_rounds(tmp_path):

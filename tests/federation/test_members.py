@@ -32,6 +32,7 @@ def key_of(lab, site):
 
 def test_a_late_joiner_needs_a_majority_and_gets_a_snapshot_that_the_server_cannot_read(tmp_path):
     with Lab(tmp_path, rounds=4) as lab:
+        lab.hooks = {site: [hooks.gather_momentum()] for site in FOUR}  # so it needs the model before, too
         lab.start_all(server=[hooks.pause(tmp_path, 2, 3), hooks.tap_frames(tmp_path / "tap")])
         lab.await_pause(2)
         amendment = federation.admit(lab.hub, [lab.enroll("office")])
