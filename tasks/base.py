@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from ..proto.cleaning import Cleaning
 from ..proto.errors import Unsupported
@@ -57,7 +57,10 @@ class Task(ABC, Generic[Data]):
     def schema(cls) -> type[Options]:
         """A plug-in adds an option by an annotated attribute, and changes a default by a plain one."""
         fields: dict[str, Any] = {
-            name: (Annotated[info.annotation, info], getattr(cls, name))
+            name: (
+                info.rebuild_annotation(),
+                Field(getattr(cls, name), description=info.description, validate_default=True),
+            )
             for name, info in cls.options_type.model_fields.items()
             if hasattr(cls, name)
         }

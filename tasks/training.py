@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
@@ -19,8 +20,9 @@ def class_key(name: str) -> str:
 
 
 def class_names(names: Iterable[str]) -> list[str]:
-    """One spelling of each, in order."""
-    return [name for _, name in sorted({class_key(name): name for name in sorted(names, reverse=True)}.items())]
+    """The commonest spelling of each, in order."""
+    spellings = {class_key(name): name for name, _ in reversed(Counter(sorted(names)).most_common())}
+    return [spellings[key] for key in sorted(spellings)]
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -45,6 +47,7 @@ class TrainingOptions(Options):
 class ClassifierOptions(TrainingOptions):
     surveyed: ClassVar[tuple[str, ...]] = ("classes",)
 
+    smoothing: float = Field(0.0, ge=0, lt=1, description="Label smoothing.")
     classes: Annotated[list[str], AfterValidator(_distinct)] = Field(
         default_factory=list, max_length=MAX_CLASSES, description="In a simulation, by default all that the sites have."
     )

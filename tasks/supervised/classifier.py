@@ -31,7 +31,7 @@ class Classifier(Supervised):
     classes: list[str]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(outputs, targets)
+        return functional.cross_entropy(outputs, targets, label_smoothing=self.options.smoothing)
 
     def observed(self, case: Mapping[str, str], folder: Path) -> Any:
         """For `bract decide`: an example's input, from a row of observations. A path there starts at `folder`."""
@@ -42,6 +42,8 @@ class Classifier(Supervised):
         return self.model()
 
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
+        if self.classes:
+            return {}
         names: set[str] = set()
         for source in (source for path in paths for source in self._sources(path).values() if source.indices):
             if folders := {id(found): found for index in source.indices if (found := _folders(source, index))}:

@@ -15,7 +15,7 @@ from ..split import Labels
 from .source import Source, fill
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Row:
     """One example. It is read from its data set each time, which may augment it."""
 
@@ -41,9 +41,16 @@ class Part(Dataset[tuple[Any, ...]]):
         return len(self.rows)
 
     def __getitem__(self, place: int) -> tuple[Any, ...]:
-        row = self.rows[place]
-        inputs = row.source.example(row.index)[0]
-        return *(fill(inputs, row.source.means) if row.missing else inputs), row.target
+        return self.__getitems__([place])[0]
+
+    def __getitems__(self, places: list[int]) -> list[tuple[Any, ...]]:
+        """A data loader asks for a batch at once."""
+        rows = [self.rows[place] for place in places]
+        examples = [(*row.source.dataset[row.index][:-1], row.target) for row in rows]
+        return [
+            tuple(fill(each, row.source.means)) if row.missing else each
+            for each, row in zip(examples, rows, strict=True)
+        ]
 
     def only(self, places: Labels | Sequence[int]) -> Self:
         return type(self)([self.rows[place] for place in places])

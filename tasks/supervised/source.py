@@ -115,7 +115,7 @@ def count_missing(value: Any) -> int:
     return sum(array.size - int(np.isfinite(array).sum()) for array in float_arrays(value))
 
 
-def fill(inputs: list[Any], means: Mapping[tuple[int, ...], Floats]) -> list[Any]:
+def fill(example: Sequence[Any], means: Mapping[tuple[int, ...], Floats]) -> list[Any]:
     def filled(leaf: Any) -> Any:
         if not count_missing(leaf):
             return leaf
@@ -123,4 +123,4 @@ def fill(inputs: list[Any], means: Mapping[tuple[int, ...], Floats]) -> list[Any
         array = np.where(np.isfinite(array), array, means.get(array.shape, 0)).astype(array.dtype)
         return torch.from_numpy(array).to(leaf.dtype) if isinstance(leaf, Tensor) else array[()]
 
-    return [mapped(each, filled) for each in inputs]
+    return [mapped(each, filled) for each in example]

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,7 +20,8 @@ from ..devices import fast_dtype
 from ..split import Labels
 from ..training import TrainingOptions
 from .examples import Examples, Part, Row, part_of
-from .source import Source, count_missing, fingerprint, float_arrays, mapped
+from .forward import Forward
+from .source import Source, count_missing, fingerprint, float_arrays
 
 _VOTING_EXAMPLES = 512
 _WARM_UP = 0.04
@@ -96,17 +97,17 @@ class Supervised(Task[Examples]):
         # BatchNorm cannot train on a batch of one, so batches are of even size.
         count, size = max(2, round(self.options.epochs * len(data.train))), self._batch_size(data.train)
         places = data.train.draw(count).tensor_split(min(-(-count // size), count // min(size, 2)))
-        dtype, optimizer = self._widen(model, data.device), self.optimizer(model)
+        forward, optimizer = Forward(model, self._widen(model, data.device), self.prepare), self.optimizer(model)
         rates = [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups if self.cleaning(data).small else ():
             group["weight_decay"] = _SMALL_DECAY * group.get("weight_decay", 0)
-        scaler = torch.GradScaler(data.device.type, init_scale=2.0**10, enabled=dtype == torch.float16)
+        scaler = torch.GradScaler(data.device.type, init_scale=2.0**10, enabled=forward.dtype == torch.float16)
         for step, (*inputs, targets) in enumerate(data.train.batches(places, data.device)):
             progress = turn.start + (turn.end - turn.start) * (step + 0.5) / len(places)
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * min(1, progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
             targets = (data.poison(targets) if data.poison else targets).to(data.device, non_blocking=True)
-            loss = self.loss(self._forward(model, inputs, data.device, dtype, training=True), targets)
+            loss = self.loss(forward(inputs, training=True), targets)
             optimizer.zero_grad()
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             scaler.step(optimizer)
@@ -125,11 +126,9 @@ class Supervised(Task[Examples]):
     @torch.no_grad()
     def outputs(self, model: nn.Module, part: Part, device: torch.device) -> tuple[Tensor, Tensor]:
         """The model's outputs for all of `part`, and their targets."""
-        dtype, places = self._widen(model, device), torch.split(torch.arange(len(part)), self._batch_size(part))
-        batches = [
-            (self._forward(model, inputs, device, dtype, training=False), targets)
-            for *inputs, targets in part.batches(places, device)
-        ]
+        forward = Forward(model, self._widen(model, device), self.prepare)
+        places = torch.split(torch.arange(len(part)), self._batch_size(part))
+        batches = [(forward(inputs, training=False), targets) for *inputs, targets in part.batches(places, device)]
         outputs, targets = (torch.cat(column).cpu() for column in zip(*batches, strict=True))
         return outputs, targets
 
@@ -201,20 +200,3 @@ class Supervised(Task[Examples]):
             if tensor.dtype in (torch.bfloat16, torch.float16):
                 self._narrow, tensor.data = tensor.dtype, tensor.data.float()
         return self._narrow or (fast_dtype(device) if self.options.mixed_precision else None)
-
-    def _forward(
-        self, model: nn.Module, inputs: list[Any], device: torch.device, dtype: torch.dtype | None, *, training: bool
-    ) -> Tensor:
-        own = next(model.parameters()).dtype
-
-        def placed(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor):
-                return leaf
-            return leaf.to(device, own if leaf.is_floating_point() else None, non_blocking=True)
-
-        batch = self.prepare(mapped(inputs if inputs[1:] else inputs[0], placed), training=training)
-        with torch.autocast(device.type, dtype, enabled=dtype is not None):
-            outputs = model(**batch) if isinstance(batch, Mapping) else model(*batch) if inputs[1:] else model(batch)
-        if not isinstance(outputs := getattr(outputs, "logits", outputs), Tensor):
-            raise BractError(f"The model returns a {type(outputs).__name__}.", "Have it return one tensor.")
-        return outputs.to(own)

@@ -74,7 +74,7 @@ class Vision(Classifier):
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         """The images' usual shape, with its longer side brought to between 64 and 224."""
         listing = [each for path in paths for part in list_parts(path) for each in part or ()]
-        if len(classes := class_names({name for _, name in listing})) < 2:
+        if len(classes := self.classes or class_names(name for _, name in listing)) < 2:
             raise BractError(
                 f"The sites have images of {f'the one class {classes[0]!r}' if classes else 'no class'}.",
                 "Give each site a folder that has a folder of images for each class.",

@@ -131,6 +131,10 @@ def test_options_are_checked_with_the_tasks_own_defaults():
     for options, words in [({"learning_rate": -1}, "greater than 0"), ({"epoch": 1}, "Did you mean 'epochs'")]:
         with pytest.raises(BractError, match=words):
             Blobs(options)
+    named = type("Named", (Blobs,), {"classes": ["wet", "dry"]})({})
+    assert (named.number("Dry"), named.survey([ROOT])) == (1, {})
+    with pytest.raises(BractError, match=r"task\.epochs: it should be greater than 0"):
+        type("Idle", (Blobs,), {"epochs": 0})({})
 
 
 FOLDERS = """

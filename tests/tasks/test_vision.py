@@ -38,7 +38,7 @@ def prints(part):
 
 
 def test_sites_whose_class_folders_differ_learn_one_model_of_them_all(inspected):
-    assert task_of(inspected.folder / "model.safetensors").options["classes"] == ["Burnt", "mossy", "WET"]
+    assert task_of(inspected.folder / "model.safetensors").options["classes"] == ["burnt", "mossy", "wet"]
     assert min(site.metrics["accuracy"] for site in inspected.summary.sites.values()) > 0.9
 
 
