@@ -20,6 +20,9 @@ from ..tasks.training import class_key
 
 CLASS = "class"
 """In a rule, the class that the models find likeliest."""
+Kind = Literal["number", "text"] | list[Text]
+"""Of an observation. A list is all that a text may be."""
+_YES, _NO = ["true", "yes", "1"], ["false", "no", "0"]
 _Number = Annotated[float, Field(strict=True)]
 
 
@@ -27,6 +30,14 @@ def _as_weights(given: Any) -> Any:
     """One name, or a list of them, stands for equal weights."""
     names = [given] if isinstance(given, str) else given
     return dict.fromkeys(names, 1) if isinstance(names, list) and all(isinstance(n, str) for n in names) else given
+
+
+def _as_kind(given: Any) -> Any:
+    if isinstance(given, str) and given.lower() in ("number", "text"):
+        return given.lower()
+    if isinstance(given, list) and given and all(isinstance(each, str) for each in given):
+        return given
+    raise ValueError(f'it should be "number", "text" or a list like ["roof", "ground"], not {given!r:.60}.')
 
 
 def _normalised(weights: dict[str, float]) -> dict[str, float]:
@@ -57,7 +68,7 @@ class Condition(Options):
         if isinstance(given, str) and given.lstrip().startswith(("<", ">", "=", "!")):
             raise ValueError(f"{given!r:.60} is a formula, and rules have none. Write one like {{ above = 20 }}.")
         if isinstance(given, bool):
-            return {"one_of": ["true", "yes", "1"] if given else ["false", "no", "0"]}
+            return {"one_of": _YES if given else _NO}
         if isinstance(given, int | float):
             return {"at_least": given, "at_most": given}
         return (
@@ -107,7 +118,7 @@ class Contents(Options):
     format: Literal[1] = 1
     rules_weight: _Number = Field(0.5, gt=0, lt=1)
     solutions: dict[Text, Text] = Field(min_length=1)
-    observations: dict[Text, Literal["number", "text"]] = Field(default_factory=dict)
+    observations: dict[Text, Annotated[Kind, BeforeValidator(_as_kind)]] = Field(default_factory=dict)
     classes: dict[Text, _Weights]
     requirements: dict[Text, Requirement] = Field(min_length=1)
 
@@ -171,7 +182,8 @@ class Knowledge:
             require(("classes", name), suggested, "solutions", contents.solutions)
         for name, requirement in contents.requirements.items():
             require(("requirements", name, "parts"), requirement.parts or (), "requirements", contents.requirements)
-        kinds, seen = {CLASS: "text"} | contents.observations, set()
+        kinds: dict[str, Kind] = {CLASS: "text", **contents.observations}
+        seen = set()
         for keys, rule in self._rules():
             if rule.name in seen:
                 raise self._fault((*keys, "name"), f"another rule is called {rule.name!r}.", "Rename one.")
@@ -179,11 +191,18 @@ class Knowledge:
             require((*keys, "suggest"), rule.suggest, "solutions", contents.solutions)
             require((*keys, "when"), rule.when, "observations", kinds)
             for name, condition in rule.when.items():
-                if (kinds[name] == "text") != bool(condition.one_of):
-                    remedy = 'Write one like ["a", "b"].' if kinds[name] == "text" else "Write one like { above = 20 }."
-                    raise self._fault(
-                        (*keys, "when", name), f"{name!r} is a {kinds[name]}, unlike this condition.", remedy
-                    )
+                self._check_condition((*keys, "when", name), condition, kinds[name])
+
+    def _check_condition(self, keys: Keys, condition: Condition, kind: Kind) -> None:
+        if kind == "number" and condition.one_of:
+            raise self._fault(
+                keys, f"{keys[-1]!r} is a number, unlike this condition.", "Write one like { above = 20 }."
+            )
+        if kind != "number" and not condition.one_of:
+            raise self._fault(keys, f"{keys[-1]!r} is a text, unlike this condition.", 'Write one like ["a", "b"].')
+        if isinstance(kind, list) and not (condition.one_of in (_YES, _NO) and any(map(condition.holds, kind))):
+            for value in (each for each in condition.one_of or () if class_key(each) not in map(class_key, kind)):
+                raise self._fault(keys, f"{keys[-1]!r} is never {value!r}.", suggest(value, kind))
 
     def _order(self) -> list[str]:
         """Parts come before their requirement."""

@@ -12,7 +12,7 @@ from ..proto.errors import BractError
 from ..proto.schema import suggest
 from ..tasks.table import Table, first_line, is_missing, read_numbers, read_table
 from ..tasks.training import class_key
-from .knowledge import CLASS
+from .knowledge import CLASS, Kind
 
 IMAGE, NAME, SOLUTION = "image", "name", "solution"
 _TABLES = (".csv", ".tsv", ".txt")
@@ -31,7 +31,7 @@ class Observed:
     folder: Path
 
 
-def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[str, str]) -> list[Observed]:
+def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[str, Kind]) -> list[Observed]:
     """`given` holds for every case. Without `path`, it is the one case."""
     constants = {_column(key): str(value).strip() for key, value in given.items()}
     for key in (
@@ -43,11 +43,11 @@ def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[st
     else:
         table, folder = Table(path or Path("--observe"), ",", _images(path)), Path()
     facts = _facts(table, kinds)
-    fixed = _facts(Table(Path("--observe"), ",", pd.DataFrame(constants, index=[1], dtype=object)), kinds)
+    fixed = _facts(Table(Path("--observe"), ",", pd.DataFrame(constants, index=[0], dtype=object)), kinds)
     cases = []
     for number, (line, row) in enumerate(zip(table.cells.index, table.cells.to_numpy().tolist(), strict=True)):
         cells = dict(zip(table.cells.columns, row, strict=True)) | constants
-        place = f"{path}, line {line}" if path and path.suffix.lower() in _TABLES else ""
+        place = table.place(line) if path and path.suffix.lower() in _TABLES else ""
         own = {name: values[number] for name, values in facts.items()} | {name: v[0] for name, v in fixed.items()}
         cases.append(Observed(cells.get(NAME) or cells.get(IMAGE) or f"case {number + 1}", place, cells, own, folder))
     return cases
@@ -67,7 +67,7 @@ def _column(name: str) -> str:
     return class_key(name).replace(" ", "_")
 
 
-def _named(table: Table, kinds: Mapping[str, str]) -> Table:
+def _named(table: Table, kinds: Mapping[str, Kind]) -> Table:
     """The rows below the header: the first row that names the most of the known columns."""
     known = {IMAGE, NAME, CLASS, SOLUTION, *map(_column, kinds)}
     top = [[_column(cell) for cell in row] for row in table.cells.iloc[:50].to_numpy().tolist()]
@@ -87,12 +87,20 @@ def _named(table: Table, kinds: Mapping[str, str]) -> Table:
     return Table(table.path, table.separator, named)
 
 
-def _facts(table: Table, kinds: Mapping[str, str]) -> dict[str, list[str | float | None]]:
+def _facts(table: Table, kinds: Mapping[str, Kind]) -> dict[str, list[str | float | None]]:
     facts: dict[str, list[str | float | None]] = {}
     for name, kind in kinds.items():
         if (column := table.cells.get(_column(name))) is None:
             continue
-        if kind == "text":
+        if (
+            isinstance(kind, list)
+            and (odd := ~(column.map(class_key).isin([*map(class_key, kind)]) | is_missing(column))).any()
+        ):
+            line = first_line(odd)
+            raise BractError(
+                f"{table.place(line)}: {name} cannot be {column[line]!r:.60}.", suggest(column[line], kind)
+            )
+        if kind != "number":
             facts[name] = [None if gone else cell for cell, gone in zip(column, is_missing(column), strict=True)]
         else:
             numbers = read_numbers(

@@ -26,6 +26,10 @@ class Table:
     separator: str
     cells: pd.DataFrame
 
+    def place(self, line: int) -> str:
+        """Line 0 is not in a file."""
+        return f"{self.path}, line {line}" if line else str(self.path)
+
 
 def read_table(path: Path, *, encoding: str, remedy: str) -> Table:
     """Cut a file into cells. Which row is the header is for the caller to say. `remedy` is for a wrong encoding."""
@@ -81,7 +85,7 @@ def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None,
     if not marks:
         line = first_line(~max(fits.values(), key=lambda fit: int(fit.sum())))
         raise BractError(
-            f"{table.path}, line {line}: {given[line]!r:.40} in column {column.name!r} is not a number.",
+            f"{table.place(line)}: {given[line]!r:.40} in column {column.name!r} is not a number.",
             f"Correct it, or leave the cell empty{', or set decimal for this site alone' if decimal else ''}.",
         )
     if len(marks) == 2:
@@ -89,7 +93,7 @@ def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None,
         doubtful = given[given.str.contains("," if table.separator == "," else "[.,]")]
         if len(doubtful):
             raise BractError(
-                f"{table.path}, line {doubtful.index[0]}: the mark in {doubtful.iloc[0]!r} could set off "
+                f"{table.place(doubtful.index[0])}: the mark in {doubtful.iloc[0]!r} could set off "
                 "decimals or thousands.",
                 remedy,
             )

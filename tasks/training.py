@@ -16,7 +16,7 @@ MAX_CLASSES = 10_000
 
 def class_key(name: str) -> str:
     """`Hot-Spot`, `hot spot` and `HOT_SPOT` are one class."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def class_names(names: Iterable[str]) -> list[str]:

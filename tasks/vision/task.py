@@ -69,7 +69,9 @@ class Vision(Classifier):
             return read_image(path, self.options.image_size)[0]
         except OSError as error:
             reason = error.strerror or ("it is not an image" if path.is_file() else error)
-            raise BractError(f"Cannot read {path}: {reason}.", "Check the file.") from None
+            raise BractError(
+                f"Cannot read {path}: {reason}.", "Give an image, or a CSV file that names images."
+            ) from None
 
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         """The images' usual shape, with its longer side brought to between 64 and 224."""

@@ -26,7 +26,7 @@ dry = "Dry it"
 swap = "Swap it"
 [observations]
 heat = "number"
-place = "text"
+place = ["cellar", "hall", "yard"]
 [classes]
 burnt = "swap"
 mossy = "wait"
@@ -147,7 +147,8 @@ def test_fitting_finds_the_weights_that_made_the_answers_though_sources_drop_out
         ("{ above = 50 }", "\"__import__('os').abort()\"", 19, "'heat' is a number, unlike this condition"),
         ("above = 50", "above = 50, below = 9", 19, "no number lies within"),
         ("heat = { at_most", "haet = { at_most", 33, "Did you mean 'heat'"),
-        ('"hall",', "3,", 27, "valid string"),
+        ('"hall",\n', '"hal",\n', 27, "never 'hal'. Did you mean 'hall'"),
+        ('"hall",\n', "3,\n", 27, "valid string"),
         ('name = "thrift"', 'name = "hot"', 32, "another rule is called 'hot'"),
         ('suggest = "swap"\n', "", 17, "rules.1.suggest: this key is missing"),
         ("weight = 2", "weight = -2", 23, "greater than 0"),
@@ -196,6 +197,7 @@ def test_wrong_input_is_explained(ask, finished, tmp_path):
         ({"validation": tmp_path / "gone.csv"}, "does not say what was right"),
         ({"runs": [finished.folder]}, "not a run of a classifier"),
         ({"runs": [tmp_path]}, "folder of a finished run"),
+        ({"observe": {"place": "yards"}}, "--observe: place cannot be 'yards'. Did you mean 'yard'"),
         ({"observe": {"haet": 3}}, "Did you mean 'heat'"),
     ]
     for options, words in cases:
