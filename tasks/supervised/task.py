@@ -91,7 +91,7 @@ class Supervised(Task[Examples]):
         """A mean of n updates goes 1/n as far as their examples would take one run. This wins the factor back."""
         if self.options.momentum != "auto":
             return self.options.momentum
-        return 1 - 1 / max(1, min(sites, rounds / 4, _MOST_SPEED_UP))
+        return 1 - 1 / max(1, min(sites, math.sqrt(rounds / 2), _MOST_SPEED_UP))
 
     def train(self, model: nn.Module, data: Examples, turn: Turn) -> None:
         # BatchNorm cannot train on a batch of one, so batches are of even size.

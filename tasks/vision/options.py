@@ -27,9 +27,12 @@ class VisionOptions(ClassifierOptions):
     layers: Count | None = Field(None, le=5, description="How many of the five to use. Default: 4 for small images.")
     frozen: int = Field(0, strict=True, ge=0, le=5, description="How many of the first are not trained.")
     crop: float = Field(0.1, ge=0, le=0.9, description="The most that is cut from a side, as a share.")
-    rotate: float = Field(5.0, ge=0, le=180, description="The most degrees.")
+    rotate: float = Field(3.0, ge=0, le=180, description="The most degrees.")
     flip: Literal["both", "horizontal", "vertical", "none"] = "both"
     batch_size: Count = Field(32, le=2**20)
+    learning_rate: float = Field(0.001, gt=0, description="At the start. It falls along a cosine.")
+    weight_decay: float = Field(0.2, ge=0)
+    smoothing: float = Field(0.1, ge=0, lt=1, description="Label smoothing.")
     momentum: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = Field("auto", description="Between rounds.")
     mixed_precision: bool = True
 
