@@ -23,7 +23,7 @@ def decide(
         Path | None, typer.Argument(help="A CSV file with a row for each case, an image, or a folder of images.")
     ] = None,
     observe: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An observation that holds for every case.")
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An observation for each case that lacks it.")
     ] = None,
     validation: Annotated[
         Path | None,
@@ -52,6 +52,8 @@ def decide(
     )
     lines = [answer.model_dump_json(indent=1)] if as_json else map(_printable, _lines(answer))
     typer.echo("\n".join(lines))
+    for reason in answer.skipped:
+        typer.echo(_printable(f"Skipped {reason}"), err=True)
 
 
 def _lines(answer: "Answer") -> list[str]:

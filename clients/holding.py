@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..crypto.identity import Identity, seal
 from ..proto.charter import sha256
 from ..proto.config import MAX_SITES
-from ..proto.errors import Refused
+from ..proto.errors import BractError, Refused
 from ..proto.records import Opening, Outcome
 from ..proto.transcript import Transcript
 from .learner import Learner
@@ -77,8 +77,14 @@ class Holding:
     def catch_up(self, identity: Identity, snapshot: Sequence[bytes]) -> None:
         whole = b"".join(identity.unseal(piece, purpose=self._purpose) for piece in snapshot)
         models = [whole[: len(whole) // 2], whole[len(whole) // 2 :]] if self._previous else [whole]
-        if not self.take(*map(self._learner.unpack, models)):
-            raise Refused("the snapshot is not the model on the ledger")
+        if self.take(*map(self._learner.unpack, models)):
+            return
+        if self._learner.has_frozen and self.first_digest != self._transcript.rounds[0][Opening].model:
+            raise BractError(
+                "This site built another first model than the federation's, and frozen layers are never sent.",
+                "Give it the same pretrained weights, task and torch as the other sites.",
+            )
+        raise Refused("the snapshot is not the model on the ledger")
 
     @property
     def _previous(self) -> str | None:

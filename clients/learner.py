@@ -67,7 +67,7 @@ class Learner:
         if terms.strategy.is_flowers:  # they expect the model's own units
             scales = {key: float(scale > 0) for key, scale in scales.items()}
         self.layout = Layout(self._module, scales)
-        self.parameters = self.layout.size
+        self.parameters, self.has_frozen = self.layout.size, len(self.layout.keys) < len(self._module.state_dict())
         if self.parameters < _SMALL_MODEL and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)
         self.first_model = self._save(

@@ -47,5 +47,7 @@ class Answer(Frozen):
     requirement: str
     fit: Fit
     cases: list[Case]
+    skipped: list[str]
+    """For each case that a model could not see, such as an unreadable image: where it stands, and why."""
     unobserved: list[str]
     """The observations that rules ask for, and that were not given."""

@@ -35,7 +35,7 @@ def decide(
 ) -> Answer:
     """Rank the solutions for each case in `observations`: a CSV file, an image or a folder of images.
 
-    `observe` holds for every case, or is the only one. The weights are fitted on `validation`: a CSV file of cases
+    `observe` fills a case's gaps, or is the only case. The weights are fitted on `validation`: a CSV file of cases
     with their right `class` or `solution`, or a site's data, of which the validation part counts.
     """
     base = Knowledge.read(Path(knowledge))
@@ -52,10 +52,19 @@ def decide(
     base.check_classes(name for voter in voters.values() for name in voter.classes)
     panel = _Panel(base, parts, voters)
     fit = panel.fit(None if validation is None else Path(validation))
-    decided = [panel.decide(case, votes) for case, votes in zip(cases, panel.votes(cases), strict=True)]
+    votes, faults = panel.votes(cases)
+    if len(faults) == len(cases):
+        raise faults[0]
+    decided = [panel.decide(case, votes[index]) for index, case in enumerate(cases) if index not in faults]
     needed = {name for part in parts for rule in base.contents.requirements[part].rules for name in rule.when}
     absent = sorted(needed - {CLASS, *cases[0].facts})
-    return Answer(requirement=requirement, fit=fit, cases=decided, unobserved=absent)
+    return Answer(
+        requirement=requirement,
+        fit=fit,
+        cases=decided,
+        skipped=[str(faults[index]) for index in sorted(faults)],
+        unobserved=absent,
+    )
 
 
 class _Panel:
@@ -69,9 +78,10 @@ class _Panel:
         equal = np.full(len(voters), 1 / len(voters))
         self._weights = Weights(equal, base.contents.rules_weight, np.array([*parts.values()]))
 
-    def votes(self, cases: Sequence[Observed]) -> Floats:
-        """By case, model and class."""
-        return np.stack([voter.vote(cases, self._classes) for voter in self._voters.values()], axis=1)
+    def votes(self, cases: Sequence[Observed]) -> tuple[Floats, dict[int, BractError]]:
+        """By case, model and class; and by case, why a model could not see it."""
+        votes, faults = zip(*(voter.vote(cases, self._classes) for voter in self._voters.values()), strict=True)
+        return np.stack(votes, axis=1), {index: fault for each in faults for index, fault in each.items()}
 
     def fit(self, validation: Path | None) -> Fit:
         cases, votes, classes, solutions = self._validation(validation)
@@ -153,7 +163,10 @@ class _Panel:
         )
         if max(classes.max(), solutions.max()) < 0:
             raise BractError(f"{path} does not say what was right.", f"Give it a column {CLASS!r} or {SOLUTION!r}.")
-        return cases, self.votes(cases), classes, solutions
+        votes, faults = self.votes(cases)
+        if faults:
+            raise faults[min(faults)]
+        return cases, votes, classes, solutions
 
 
 def _places(answers: Sequence[tuple[str, str]], names: Sequence[str], kind: str) -> Labels:

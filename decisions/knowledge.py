@@ -22,8 +22,14 @@ CLASS = "class"
 """In a rule, the class that the models find likeliest."""
 Kind = Literal["number", "text"] | list[Text]
 """Of an observation. A list is all that a text may be."""
-_YES, _NO = ["true", "yes", "1"], ["false", "no", "0"]
+_YES, _NO = ["yes", "1"], ["no", "0"]
 _Number = Annotated[float, Field(strict=True)]
+
+
+def text_key(text: str) -> str:
+    """Texts are compared by this. A spreadsheet writes TRUE for yes."""
+    key = class_key(text)
+    return {"true": "yes", "false": "no"}.get(key, key)
 
 
 def _as_weights(given: Any) -> Any:
@@ -67,6 +73,8 @@ class Condition(Options):
     def _spell_out(cls, given: Any) -> Any:
         if isinstance(given, str) and given.lstrip().startswith(("<", ">", "=", "!")):
             raise ValueError(f"{given!r:.60} is a formula, and rules have none. Write one like {{ above = 20 }}.")
+        if isinstance(given, list) and not all(isinstance(each, str) for each in given):
+            raise ValueError("a list holds texts, in quotes. For a range, write one like { above = 0, below = 10 }.")
         if isinstance(given, bool):
             return {"one_of": _YES if given else _NO}
         if isinstance(given, int | float):
@@ -89,7 +97,7 @@ class Condition(Options):
     def holds(self, value: str | float | None) -> bool:
         """Never for an observation that is missing."""
         if not isinstance(value, float):
-            return value is not None and class_key(value) in map(class_key, self.one_of or ())
+            return value is not None and text_key(value) in map(text_key, self.one_of or ())
         limits = (self.above, gt), (self.at_least, ge), (self.below, lt), (self.at_most, le)
         return all(limit is None or compare(value, limit) for limit, compare in limits)
 
@@ -137,8 +145,8 @@ class Knowledge:
         except ValidationError as error:
             keys, reason = explain(error)
             raise _fault(path, text, keys, reason) from None
-        knowledge._check_names()
         knowledge._order()
+        knowledge._check_names()
         return knowledge
 
     def split(self, requirement: str) -> dict[str, float]:
@@ -180,7 +188,13 @@ class Knowledge:
                 raise self._fault((table, name), f"the name {name!r} is taken.", "Remove or rename it.")
         for name, suggested in contents.classes.items():
             require(("classes", name), suggested, "solutions", contents.solutions)
+        parts = {part for requirement in contents.requirements.values() for part in requirement.parts or ()}
         for name, requirement in contents.requirements.items():
+            # A misspelt header makes a new requirement, and its rule would never be asked.
+            unused = requirement.rules and not (name in parts or requirement.description)
+            if unused and parts:
+                remedy = f"{suggest(name, parts)} If it stands alone, give it a description."
+                raise self._fault(("requirements", name), "it has rules, but is no requirement's part.", remedy)
             require(("requirements", name, "parts"), requirement.parts or (), "requirements", contents.requirements)
         kinds: dict[str, Kind] = {CLASS: "text", **contents.observations}
         seen = set()
@@ -201,7 +215,7 @@ class Knowledge:
         if kind != "number" and not condition.one_of:
             raise self._fault(keys, f"{keys[-1]!r} is a text, unlike this condition.", 'Write one like ["a", "b"].')
         if isinstance(kind, list) and not (condition.one_of in (_YES, _NO) and any(map(condition.holds, kind))):
-            for value in (each for each in condition.one_of or () if class_key(each) not in map(class_key, kind)):
+            for value in (each for each in condition.one_of or () if text_key(each) not in map(text_key, kind)):
                 raise self._fault(keys, f"{keys[-1]!r} is never {value!r}.", suggest(value, kind))
 
     def _order(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The cases to decide, or to fit the weights on: from a table, a file, a folder of images or `KEY=VALUE`s."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,7 +12,7 @@ from ..proto.errors import BractError
 from ..proto.schema import suggest
 from ..tasks.table import Table, first_line, is_missing, read_numbers, read_table
 from ..tasks.training import class_key
-from .knowledge import CLASS, Kind
+from .knowledge import CLASS, Kind, text_key
 
 IMAGE, NAME, SOLUTION = "image", "name", "solution"
 _TABLES = (".csv", ".tsv", ".txt")
@@ -32,25 +32,32 @@ class Observed:
 
 
 def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[str, Kind]) -> list[Observed]:
-    """`given` holds for every case. Without `path`, it is the one case."""
+    """`given` holds for every case that has no value of its own. Without `path`, it is the one case."""
     constants = {_column(key): str(value).strip() for key, value in given.items()}
-    for key in (
-        key for key in constants.keys() - map(_column, kinds) if get_close_matches(key, map(_column, kinds), 1, 0.7)
-    ):
-        raise BractError(f"The knowledge base has no observation {key!r}.", suggest(key, kinds))
+    _check_spelling("--observe", constants, kinds)
     if path is not None and path.suffix.lower() in _TABLES:
         table, folder = _named(read_table(path, encoding="utf-8-sig", remedy=_REMEDY), kinds), path.parent
     else:
         table, folder = Table(path or Path("--observe"), ",", _images(path)), Path()
+    _check_spelling(table.path, table.cells.columns, kinds)
     facts = _facts(table, kinds)
     fixed = _facts(Table(Path("--observe"), ",", pd.DataFrame(constants, index=[0], dtype=object)), kinds)
     cases = []
     for number, (line, row) in enumerate(zip(table.cells.index, table.cells.to_numpy().tolist(), strict=True)):
-        cells = dict(zip(table.cells.columns, row, strict=True)) | constants
+        cells = constants | {name: cell for name, cell in zip(table.cells.columns, row, strict=True) if cell}
         place = table.place(line) if path and path.suffix.lower() in _TABLES else ""
-        own = {name: values[number] for name, values in facts.items()} | {name: v[0] for name, v in fixed.items()}
+        own = {name: values[number] for name, values in facts.items()}
+        own |= {name: value for name, (value,) in fixed.items() if own.get(name) is None}
         cases.append(Observed(cells.get(NAME) or cells.get(IMAGE) or f"case {number + 1}", place, cells, own, folder))
     return cases
+
+
+def _check_spelling(source: object, names: Iterable[str], kinds: Mapping[str, Kind]) -> None:
+    """Other names may be a model's, or nobody's. But a misspelt observation would silence its rules."""
+    given, known = {*names}, {_column(name): name for name in kinds}
+    for name in sorted(given - known.keys()):
+        if near := get_close_matches(name, known.keys() - given, 1, 0.75 if len(name) < 6 else 0.85):
+            raise BractError(f"{source} has {name!r}, which no rule knows.", f"Did you mean {known[near[0]]!r}?")
 
 
 def _images(path: Path | None) -> pd.DataFrame:
@@ -92,19 +99,14 @@ def _facts(table: Table, kinds: Mapping[str, Kind]) -> dict[str, list[str | floa
     for name, kind in kinds.items():
         if (column := table.cells.get(_column(name))) is None:
             continue
-        if (
-            isinstance(kind, list)
-            and (odd := ~(column.map(class_key).isin([*map(class_key, kind)]) | is_missing(column))).any()
-        ):
-            line = first_line(odd)
-            raise BractError(
-                f"{table.place(line)}: {name} cannot be {column[line]!r:.60}.", suggest(column[line], kind)
-            )
-        if kind != "number":
-            facts[name] = [None if gone else cell for cell, gone in zip(column, is_missing(column), strict=True)]
-        else:
-            numbers = read_numbers(
-                table, column, decimal=None, remedy="Write it with no thousands mark, or a decimal more."
-            )
+        if kind == "number":
+            remedy = "Write it with no thousands mark, or with one decimal more."
+            numbers = read_numbers(table, column, decimal=None, remedy=remedy)
             facts[name] = [None if math.isnan(number) else float(number) for number in numbers]
+            continue
+        missing = is_missing(column)
+        if kind != "text" and (odd := ~(column.map(text_key).isin([*map(text_key, kind)]) | missing)).any():
+            cell = column[line := first_line(odd)]
+            raise BractError(f"{table.place(line)}: {name} cannot be {cell!r:.60}.", suggest(cell, kind))
+        facts[name] = [None if gone else cell for cell, gone in zip(column, missing, strict=True)]
     return facts

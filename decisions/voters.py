@@ -13,6 +13,7 @@ from ..proto.errors import BractError
 from ..tasks import faults_of, make_task
 from ..tasks.devices import find_device
 from ..tasks.supervised import Classifier
+from ..tasks.supervised.classifier import scores
 from ..tasks.supervised.examples import Part, Row
 from ..tasks.supervised.source import Source
 from ..tasks.training import class_key
@@ -48,13 +49,21 @@ class Voter:
             raise BractError(f"{path} does not fit its task's model.", "Give the task as it was in training.") from None
         self._model.to(self._device).eval()
 
-    def vote(self, cases: Sequence[Observed], classes: Sequence[str]) -> Floats:
-        """A row a case, and a column for each of `classes`."""
+    def vote(self, cases: Sequence[Observed], classes: Sequence[str]) -> tuple[Floats, dict[int, BractError]]:
+        """A row a case, with a column for each of `classes`; and by row, why the model could not see a case."""
+        votes, faults = np.zeros((len(cases), len(classes))), {}
         with faults_of(type(self._task), self._choice):
-            groups = (cases[start : start + _AT_ONCE] for start in range(0, len(cases), _AT_ONCE))
-            sources = (Source.of([(self._input(case), 0) for case in group]) for group in groups)
-            parts = (Part([Row(source, index, 0) for index in source.indices]) for source in sources)
-            return np.vstack([self._chances(part, classes) for part in parts])
+            for start in range(0, len(cases), _AT_ONCE):
+                inputs = {}
+                for index, case in enumerate(cases[start : start + _AT_ONCE], start):
+                    try:
+                        inputs[index] = self._task.observed(case.cells, case.folder)
+                    except BractError as error:
+                        faults[index] = BractError(f"{case.place}: " * bool(case.place) + error.cause, error.remedy)
+                if inputs:
+                    source = Source.of([(each, 0) for each in inputs.values()])
+                    votes[[*inputs]] = self._chances(Part([Row(source, index, 0) for index in source.indices]), classes)
+        return votes, faults
 
     def validation(self, data: Path, classes: Sequence[str]) -> dict[bytes, tuple[str, Floats]]:
         """A site's validation examples, which no site trained on: by fingerprint, the true class and the vote."""
@@ -64,14 +73,8 @@ class Voter:
             votes = self._chances(part, classes)
         return {row.fingerprint: (self.classes[row.target], vote) for row, vote in zip(part.rows, votes, strict=True)}
 
-    def _input(self, case: Observed) -> object:
-        try:
-            return self._task.observed(case.cells, case.folder)
-        except BractError as error:
-            raise BractError(f"{case.place}: {error.cause}" if case.place else error.cause, error.remedy) from None
-
     def _chances(self, part: Part, classes: Sequence[str]) -> Floats:
-        outputs = self._task.outputs(self._model, part, self._device)[0]
+        outputs = scores(self._task.outputs(self._model, part, self._device)[0])
         if outputs.shape[1:] != (len(self.classes),) or not outputs.isfinite().all():
             raise BractError(
                 f"The model does not give a finite score for each of its {len(self.classes)} classes.",

@@ -157,7 +157,10 @@ def parse_toml(text: str, source: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BractError(f"{source} is not valid TOML: {error}.", "Correct it; text needs straight quotes.") from None
+        raise BractError(
+            f"{source} is not valid TOML: {error}.",
+            "Correct that line. Text, and a key with a space, need straight quotes; a table gives a key once.",
+        ) from None
 
 
 def load_terms(path: Path) -> Terms:

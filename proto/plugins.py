@@ -117,9 +117,10 @@ def faults(title: str, when: str = "", *, passing: type[BractError] = PluginFaul
         raise fault(title, f"raised {type(error).__name__}{when}", _innermost_own(places), what) from error
 
 
-def fault(title: str, deed: str, place: tuple[str, int | None], detail: str = "") -> PluginFault:
+def fault(title: str, deed: str, place: tuple[str, int | None] | None, detail: str = "") -> PluginFault:
     detail = f": {detail.strip().rstrip('.'):.500}" if detail else ""
-    return PluginFault(f"{title} {deed}, at {place[0]}, line {place[1]}{detail}.", "Fix it, and run the command again.")
+    where = f", at {place[0]}, line {place[1]}" if place else ""
+    return PluginFault(f"{title} {deed}{where}{detail}.", "Fix it, and run the command again.")
 
 
 def returned_at(method: Callable[..., object], *arguments: object) -> tuple[str, int | None]:
@@ -140,7 +141,7 @@ def returned_at(method: Callable[..., object], *arguments: object) -> tuple[str,
     return code.co_filename, lines[-1]
 
 
-def _innermost_own(places: list[tuple[str, int | None]]) -> tuple[str, int | None]:
+def _innermost_own(places: list[tuple[str, int | None]]) -> tuple[str, int | None] | None:
     """The plug-in's last line, rather than that of a library it called. Its code is the first that is not Bract's."""
     ours = (
         *(f"{folder.parent}/" for folder in _BRACT.glob("*/py.typed")),
@@ -148,6 +149,7 @@ def _innermost_own(places: list[tuple[str, int | None]]) -> tuple[str, int | Non
         *(f"{Path(inspect.getfile(sys.modules[name])).parent}/" for name in {"pydantic", "torch"} & {*sys.modules}),
         "<",
     )
-    foreign = [place for place in places if not place[0].startswith(ours)] or places[-1:]
+    if not (foreign := [place for place in places if not place[0].startswith(ours)]):
+        return None
     folder = Path(foreign[0][0]).parent
     return next(place for place in reversed(foreign) if Path(place[0]).parent == folder)

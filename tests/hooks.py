@@ -178,6 +178,15 @@ def gather_momentum():
 
 
 @Hook
+def freeze_a_layer_at(value):
+    @around(Forecast, "model")
+    def _(model, self):
+        built = model(self)
+        built.head.bias.requires_grad_(False).fill_(value)
+        return built
+
+
+@Hook
 def count_streams(path):
     @around(StreamGrid, "Attend")
     def _(attend, *arguments):

@@ -22,7 +22,14 @@ def write_pictures(folder, kinds=COLOURS, count=30, start=0):
 def pictures_config(folder, **task):
     """Each site lacks a class, or spells it its own way."""
     kinds = {"a": ["burnt", "mossy", "wet"], "b": ["mossy", "wet"], "c": ["Burnt", "WET"], "d": ["burnt", "mossy"]}
-    options = {"weights": "none", "layers": 2, "image_size": 32, "epochs": 2, "batch_size": 16, "learning_rate": 0.003} | task
+    options = {
+        "weights": "none",
+        "layers": 2,
+        "image_size": 32,
+        "epochs": 2,
+        "batch_size": 16,
+        "learning_rate": 0.003,
+    } | task
     lines = ["rounds = 5", "task.name = 'vision'", *(f"task.{key} = {value!r}" for key, value in options.items())]
     for number, (site, own) in enumerate(kinds.items()):
         write_pictures(folder / site, own, start=100 * number)

@@ -31,7 +31,7 @@ class Classifier(Supervised):
     classes: list[str]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(outputs, targets, label_smoothing=self.options.smoothing)
+        return functional.cross_entropy(scores(outputs), targets, label_smoothing=self.options.smoothing)
 
     def observed(self, case: Mapping[str, str], folder: Path) -> Any:
         """For `bract decide`: an example's input, from a row of observations. A path there starts at `folder`."""
@@ -95,15 +95,28 @@ class Classifier(Supervised):
             )
         return int(values[0])
 
+    def _check(self, outputs: Tensor, part: Part) -> None:
+        if (shape := scores(outputs).shape[1:])[1:] or (highest := self._strata(part).max()) >= shape[0]:
+            found = f"has a class numbered {highest}" if len(shape) == 1 else "has one class an example"
+            raise BractError(
+                f"The model gives scores of shape {tuple(outputs.shape[1:])}, and the data {found}.",
+                "Give the model one output for each class, and count the classes from 0.",
+            )
+
     def _strata(self, part: Part) -> Labels:
         return np.array([row.target for row in part.rows], np.int64)
 
     def _error(self, outputs: Tensor, targets: Tensor) -> float:
         """The cross-entropy, over that of guessing."""
-        return float(functional.cross_entropy(outputs, targets)) / math.log(outputs.shape[1])
+        return float(functional.cross_entropy(scores(outputs), targets)) / math.log(scores(outputs).shape[1])
 
     def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
-        return classification(outputs, targets)
+        return classification(scores(outputs), targets)
+
+
+def scores(outputs: Tensor) -> Tensor:
+    """A column for each class. A single output is the logit of class 1 against class 0."""
+    return functional.pad(outputs.reshape(-1, 1), (1, 0)) if outputs.numel() == len(outputs) else outputs
 
 
 def _folders(source: Source, index: int) -> list[str]:

@@ -85,7 +85,7 @@ class Supervised(Task[Examples]):
         return len(data.train)
 
     def cleaning(self, data: Examples) -> Cleaning:
-        return data.cleaner.report(small=len(data.train) < self.options.small_data)
+        return data.cleaner.report(small=0 < len(data.train) < self.options.small_data)
 
     def momentum_for(self, sites: int, rounds: int) -> float:
         """A mean of n updates goes 1/n as far as their examples would take one run. This wins the factor back."""
@@ -107,7 +107,10 @@ class Supervised(Task[Examples]):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * min(1, progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
             targets = (data.poison(targets) if data.poison else targets).to(data.device, non_blocking=True)
-            loss = self.loss(forward(inputs, training=True), targets)
+            outputs = forward(inputs, training=True)
+            if not step:
+                self._check(outputs, data.train)
+            loss = self.loss(outputs, targets)
             optimizer.zero_grad()
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             scaler.step(optimizer)
@@ -130,6 +133,7 @@ class Supervised(Task[Examples]):
         places = torch.split(torch.arange(len(part)), self._batch_size(part))
         batches = [(forward(inputs, training=False), targets) for *inputs, targets in part.batches(places, device)]
         outputs, targets = (torch.cat(column).cpu() for column in zip(*batches, strict=True))
+        self._check(outputs, part)
         return outputs, targets
 
     def portion(self, data: Examples, pick: Callable[[Labels], Labels]) -> Examples:
@@ -153,6 +157,9 @@ class Supervised(Task[Examples]):
 
     @abstractmethod
     def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]: ...
+
+    def _check(self, outputs: Tensor, part: Part) -> None:
+        """Raise `BractError` if such outputs cannot answer those examples."""
 
     def _fingerprint(self, source: Source, index: int, inputs: list[Any]) -> bytes:
         return fingerprint(inputs)

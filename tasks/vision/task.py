@@ -63,15 +63,20 @@ class Vision(Classifier):
 
     def observed(self, case: Mapping[str, str], folder: Path) -> Tensor:
         if not case.get("image"):
-            raise BractError("There is no image for task vision.", "Give its file in a column `image`.")
+            raise BractError(
+                "There is no image for task vision.", "Give an image, or a CSV file with a column `image`."
+            )
         path = folder / Path(case["image"]).expanduser()
         try:
-            return read_image(path, self.options.image_size)[0]
+            pixels = read_image(path, self.options.image_size)[0]
         except OSError as error:
             reason = error.strerror or ("it is not an image" if path.is_file() else error)
             raise BractError(
                 f"Cannot read {path}: {reason}.", "Give an image, or a CSV file that names images."
             ) from None
+        if not self.allows(pixels, ""):
+            raise BractError(f"{path} is blank.", "Take the picture again.")
+        return pixels
 
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         """The images' usual shape, with its longer side brought to between 64 and 224."""

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from contextlib import suppress
@@ -8,6 +9,7 @@ import pytest
 import safetensors.torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from bract.decisions import decide
 from bract.decisions.fusion import fit_weights
@@ -96,6 +98,17 @@ def test_a_score_is_eq_11_and_the_sum_of_each_models_and_rules_share(ask, inspec
     assert sum(solution.score for solution in case.solutions) == pytest.approx(1)
 
 
+def test_a_cases_own_value_counts_first_and_one_that_cannot_be_seen_is_named_and_skipped(ask, tmp_path):
+    Image.new("L", (9, 9)).save(tmp_path / "blank.png")
+    (tmp_path / "a.csv").write_text("image,heat\nwet.png,90\ngone.png,1\nwet.png,\nblank.png,1\n")
+    answer = ask("a.csv", observe={"heat": 5})
+    assert [case.unmatched for case in answer.cases] == [["cost"], ["safety"]]
+    assert [re.findall(r"line \d|gone|is blank", each) for each in answer.skipped] == [
+        ["line 3", "gone"],
+        ["line 5", "is blank"],
+    ]
+
+
 def test_what_no_rule_matches_drops_out(ask):
     (case,) = ask(observe={"heat": 90}).cases
     assert (case.unmatched, case.solutions[0].rules) == (["cost"], {"hot": pytest.approx(0.6)})
@@ -148,7 +161,13 @@ def test_fitting_finds_the_weights_that_made_the_answers_though_sources_drop_out
         ("above = 50", "above = 50, below = 9", 19, "no number lies within"),
         ("heat = { at_most", "haet = { at_most", 33, "Did you mean 'heat'"),
         ('"hall",\n', '"hal",\n', 27, "never 'hal'. Did you mean 'hall'"),
-        ('"hall",\n', "3,\n", 27, "valid string"),
+        ('"hall",\n', "3,\n", 27, "For a range"),
+        (
+            'safety.rules]]\nname = "hot"',
+            'safty.rules]]\nname = "hot"',
+            17,
+            "no requirement's part. Did you mean 'safety'",
+        ),
         ('name = "thrift"', 'name = "hot"', 32, "another rule is called 'hot'"),
         ('suggest = "swap"\n', "", 17, "rules.1.suggest: this key is missing"),
         ("weight = 2", "weight = -2", 23, "greater than 0"),
@@ -183,6 +202,8 @@ def test_a_table_as_people_save_it_gives_the_same_cases(tmp_path):
     expected = [("a.png", {"heat_rise": 1.5}), ("b.png", {"heat_rise": None})]
     assert read("image,heat_rise\na.png,1.5\nb.png,\n") == expected
     assert read("\ufeffFlight 7;\n\nHeat rise;IMAGE\n1,5;a.png\n;\nN/A;b.png\n") == expected
+    with pytest.raises(BractError, match="Did you mean 'heat_rise'"):
+        read("image,heat_ris\na.png,1.5\n")
     with pytest.raises(BractError, match="line 3: 'warm' in column 'heat_rise' is not a number"):
         read("image,heat_rise\na.png,1.5\nb.png,warm\n")
 
@@ -192,7 +213,7 @@ def test_wrong_input_is_explained(ask, finished, tmp_path):
     (tmp_path / "wrong.csv").write_text("image,class\nwet.png,damp\n")
     cases = [
         ({"requirement": "al"}, "Did you mean 'all'"),
-        ({"observations": "gone.csv"}, "line 3: Cannot read .*gone.png"),
+        ({"observations": "gone.png"}, "Cannot read .*gone.png"),
         ({"validation": tmp_path / "wrong.csv"}, "line 2: there is no class 'damp'"),
         ({"validation": tmp_path / "gone.csv"}, "does not say what was right"),
         ({"runs": [finished.folder]}, "not a run of a classifier"),

@@ -148,3 +148,9 @@ def test_a_site_that_nobody_approves_is_told_when_the_run_has_ended(tmp_path):
         lab.start("office", charter=federation.admit(lab.hub, [lab.enroll("office")]))
         lab.hear("server", "adds office"), lab.release(2), lab.finish()
         lab.fails("office", "the run ended before the members had approved office")
+
+
+def test_a_site_with_other_frozen_weights_is_told_so(tmp_path):
+    with Lab(tmp_path, FOUR) as lab:
+        lab.start_all(**{site: [hooks.freeze_a_layer_at(site == "office")] for site in FOUR})
+        lab.fails("office", "Give it the same pretrained weights")

@@ -105,6 +105,20 @@ def test_a_regressor_learns_from_named_inputs():
     assert task.metrics(model, data) == pytest.approx({"mae": 0, "rmse": 0, "r2": 1}, abs=0.01)
 
 
+def test_one_logit_tells_two_classes_apart_and_too_few_outputs_are_explained():
+    task, data = loaded(
+        [(torch.tensor([place - 99.5]), place > 99) for place in range(200)], epochs=20, learning_rate=0.1
+    )
+    task.train(model := nn.Linear(1, 1), data, Turn(0, 1))
+    assert task.metrics(model, data)["accuracy"] == 1
+    logits, labels = task.outputs(model, data.validation, CPU)
+    entropy = nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float())
+    assert task.error(model, data) == pytest.approx(entropy / math.log(2), abs=1e-6)
+    task, data = loaded([(torch.tensor([1.0 * place]), 1 + place % 2) for place in range(20)])
+    with pytest.raises(BractError, match=r"shape \(2,\), and the data has a class numbered 2"):
+        task.train(task.model(), data, Turn(0, 1))
+
+
 class Stream(IterableDataset):
     def __iter__(self):
         yield 1.0, 0
