@@ -113,7 +113,7 @@ def test_one_logit_tells_two_classes_apart_and_too_few_outputs_are_explained():
     assert task.metrics(model, data)["accuracy"] == 1
     logits, labels = task.outputs(model, data.validation, CPU)
     entropy = nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float())
-    assert task.error(model, data) == pytest.approx(entropy / math.log(2), abs=1e-6)
+    assert task.error(model, data) == pytest.approx(float(entropy) / math.log(2), abs=1e-6)
     task, data = loaded([(torch.tensor([1.0 * place]), 1 + place % 2) for place in range(20)])
     with pytest.raises(BractError, match=r"shape \(2,\), and the data has a class numbered 2"):
         task.train(task.model(), data, Turn(0, 1))
