@@ -48,8 +48,10 @@ class Learner:
     ) -> None:
         """`home` and `split` are a simulation's."""
         self.name, self.conduct, self._terms = name, conduct, terms
-        self.last_own: Callable[[], bytes | None] = lambda: None
-        """Gives the model that the site's last training led to, for blending."""
+        self.left: dict[str, bytes] = {}
+        """What the last training left for the next: the task's notes, and the site's own model for blending."""
+        self.recall: Callable[[str], bytes | None] = self.left.get
+        """Where the next finds that. A site puts it on disk with its update, so that a restart changes nothing."""
         self._proximal = make_strategy(terms, home).proximal
         self.task = task = make_task(terms.task, site.options, site=name, home=home)
         self._guarded, self._device = partial(faults_of, type(task), terms.task), find_device(site.device)
@@ -70,9 +72,7 @@ class Learner:
         self.parameters, self.has_frozen = self.layout.size, len(self.layout.keys) < len(self._module.state_dict())
         if self.parameters < _SMALL_MODEL and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)
-        self.first_model = self._save(
-            {key: tensor.cpu().contiguous().clone() for key, tensor in self._module.state_dict().items()}
-        )
+        self.first_model = self._save(_apart(self._module.state_dict()))
 
     def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """The site's update."""
@@ -85,16 +85,20 @@ class Learner:
     def fit(self, model: bytes, round: int, typical_size: float | None, data: object) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""
         self._module.load_state_dict(shared := safetensors.torch.load(model))
-        if self._terms.blend and (own := self.last_own()):  # paper 2, eq 8
+        if self._terms.blend and (own := self.recall("own")):  # paper 2, eq 8
             self._module.load_state_dict(self.layout.towards(shared, safetensors.torch.load(own), self._terms.blend))
         self._seed(int(sha256(f"{self._terms.seed} {self.name} {round}".encode())[:15], 16))
-        span = (round - 1) / self._terms.rounds, round / self._terms.rounds
+        notes = safetensors.torch.load(kept) if (kept := self.recall("notes")) else {}
+        turn = Turn((round - 1) / self._terms.rounds, round / self._terms.rounds, typical_size, notes)
         with ExitStack() as hooks, self._guarded():
             for tensor in list[Any](self._module.parameters()):
                 if self._proximal and tensor.requires_grad:
                     hooks.callback(tensor.register_hook(_pull(tensor, self._proximal)).remove)
-            self.task.train(self._module.train(), data, Turn(*span, typical_size))
-        return self.layout.change(shared, self._module.state_dict())
+            self.task.train(self._module.train(), data, turn)
+        trained = self._module.state_dict()
+        self.left["notes"] = safetensors.torch.save(_apart(notes)) if notes else b""
+        self.left["own"] = safetensors.torch.save(_apart(trained)) if self._terms.blend else b""
+        return self.layout.change(shared, trained)
 
     def apply(self, model: bytes, update: Floats, opening: Opening | None = None) -> bytes:
         """`opening` is that of the round whose sum `update` is."""
@@ -158,6 +162,11 @@ class Learner:
 
     def _save(self, state: State) -> bytes:
         return safetensors.torch.save(state, model_file.metadata(self._terms.task))
+
+
+def _apart(state: State) -> State:
+    """As safetensors needs them: in order, and sharing no memory."""
+    return {key: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format) for key, tensor in state.items()}
 
 
 def _pull(tensor: torch.Tensor, strength: float) -> Callable[[torch.Tensor], torch.Tensor]:

@@ -47,7 +47,7 @@ class Participant:
         self._errors: dict[str | None, float | None] = {}
         self._first_update: Floats | None = None
         """Joining needs its norm, and the first round the rest."""
-        learner.last_own = lambda: memory["update"].get("own")
+        learner.recall = lambda key: memory["update"].get(key)
 
     @property
     def handlers(self) -> dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]]:
@@ -109,7 +109,6 @@ class Participant:
         if fault := self._fault(update):
             return fault
         norm, gains = length(update), layout.gains(update)
-        own = self._learner.apply(self._held.start(opening), update) if self._transcript.charter.terms.blend else b""
         update = update + np.frombuffer(self._memory["update"].get("residue", bytes(8)))
         layout.magnify(update, opening)
         whole, residue = quantise(update, opening.bound)
@@ -125,7 +124,7 @@ class Participant:
             examples=self._learner.examples,
             gains=gains,
         )
-        kept = {"record": record.model_dump_json().encode(), "payload": payload, "own": own}
+        kept = {"record": record.model_dump_json().encode(), "payload": payload, **self._learner.left}
         self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
         return None
 

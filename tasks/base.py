@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin
 
@@ -32,6 +32,8 @@ class Turn:
     """The share of the run that is over before the round, and after it."""
     typical_size: float | None = None
     """The median of the sizes that the sites claimed in the last round, if there was one."""
+    notes: dict[str, "torch.Tensor"] = field(default_factory=dict)
+    """What the site's last round left here. It stays on the site's disk."""
 
 
 class Task(ABC, Generic[Data]):

@@ -21,6 +21,7 @@ from ..split import Labels
 from ..training import TrainingOptions
 from .examples import Examples, Part, Row, part_of
 from .forward import Forward
+from .moments import noted, restore
 from .source import Source, count_missing, fingerprint, float_arrays
 
 _VOTING_EXAMPLES = 512
@@ -47,7 +48,7 @@ class Supervised(Task[Examples]):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
 
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
-        """A new one each round. Its learning rates fall along a cosine over the run."""
+        """A new one each round, which gets the last one's state. Its rates fall along a cosine over the run."""
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         rate, decay = self.options.learning_rate, self.options.weight_decay
         return torch.optim.AdamW(trained, rate, weight_decay=decay, fused=True)
@@ -98,6 +99,7 @@ class Supervised(Task[Examples]):
         count, size = max(2, round(self.options.epochs * len(data.train))), self._batch_size(data.train)
         places = data.train.draw(count).tensor_split(min(-(-count // size), count // min(size, 2)))
         forward, optimizer = Forward(model, self._widen(model, data.device), self.prepare), self.optimizer(model)
+        restore(optimizer, turn.notes)
         rates = [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups if self.cleaning(data).small else ():
             group["weight_decay"] = _SMALL_DECAY * group.get("weight_decay", 0)
@@ -115,6 +117,7 @@ class Supervised(Task[Examples]):
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             scaler.step(optimizer)
             scaler.update()
+        turn.notes.update(noted(optimizer))
 
     def error(self, model: nn.Module, data: Examples) -> float | None:
         """A site too small to hold examples back votes by its training data."""

@@ -31,7 +31,7 @@ class VisionOptions(ClassifierOptions):
     flip: Literal["both", "horizontal", "vertical", "none"] = "both"
     batch_size: Count = Field(32, le=2**20)
     learning_rate: float = Field(0.001, gt=0, description="At the start. It falls along a cosine.")
-    weight_decay: float = Field(0.2, ge=0)
+    weight_decay: float = Field(0.15, ge=0)
     smoothing: float = Field(0.1, ge=0, lt=1, description="Label smoothing.")
     momentum: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = Field("auto", description="Between rounds.")
     mixed_precision: bool = True

@@ -79,6 +79,20 @@ def test_the_learning_rate_warms_up_and_falls_along_one_cosine_over_the_rounds()
     assert decays == {0.1, 1}
 
 
+def test_two_rounds_with_the_optimisers_notes_train_as_one_long_round_does(tmp_path):
+    def trained(*turns, epochs):
+        torch.manual_seed(0)
+        given = [(torch.randn(2, 3, 3), place % 2) for place in range(20)]
+        task, data = loaded(given, validation=0, test=0, batch_size=20, epochs=epochs)
+        model, notes = nn.Sequential(nn.Conv2d(2, 2, 3), nn.Flatten()).to(memory_format=torch.channels_last), {}
+        for start, end in turns:
+            task.train(model, data, Turn(start, end, notes=notes))
+            notes = {key: tensor.contiguous() for key, tensor in notes.items()}
+        return model[0].weight
+
+    assert torch.allclose(trained((0, 0.5), (0.5, 1), epochs=3), trained((0, 1), epochs=6), atol=1e-6)
+
+
 def test_cleaning_screens_imputes_by_the_training_mean_drops_duplicates_and_counts_it_all():
     train = [([1, 10], 0), ([1, 10], 0), ([1, 10], 1), ([4, np.nan], 1), ([-5, 0], 0), ([7, 7], np.nan), ([2, 40], 0)]
     parts = (train, [], [([np.inf, 1000], 0)])
