@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..crypto.fixed import Floats
-from .knowledge import Requirement, Rule
+from .contents import Requirement, Rule
 
 _ROUNDS = 2000
 _PRIOR_CASES = 2

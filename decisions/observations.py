@@ -12,7 +12,7 @@ from ..proto.errors import BractError
 from ..proto.schema import suggest
 from ..tasks.table import Table, first_line, is_missing, read_numbers, read_table
 from ..tasks.training import class_key
-from .knowledge import CLASS, Kind, text_key
+from .contents import CLASS, Kind, text_key
 
 IMAGE, NAME, SOLUTION = "image", "name", "solution"
 _TABLES = (".csv", ".tsv", ".txt")

@@ -1,6 +1,7 @@
 """Tasks with awkward models, and their federations in the test's own process."""
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,7 @@ class Drift(Blobs):
     shift: float = 0
     dtype: str = "float64"
     start: float = 0
+    linger: float = 0
 
     def model(self):
         return nn.ParameterList(torch.full([n], self.start, dtype=getattr(torch, self.dtype)) for n in self.counts)
@@ -89,6 +91,7 @@ class Drift(Blobs):
         return 1
 
     def metrics(self, model, data):
+        time.sleep(self.linger)
         return {}
 
 

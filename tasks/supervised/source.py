@@ -1,6 +1,8 @@
 """A data set or a data loader as its user gave it, and what an example's inputs hold."""
 
 import hashlib
+import io
+import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -94,17 +96,24 @@ def _leaves(value: Any) -> list[Any]:
 def _numbers(leaf: Any) -> Any:
     """A tensor or an image as an array."""
     if isinstance(leaf, Tensor):
-        return (leaf.float() if leaf.dtype == torch.bfloat16 else leaf).numpy(force=True)
+        return (leaf.float() if leaf.dtype == torch.bfloat16 else leaf).to_dense().numpy(force=True)
     return np.asarray(leaf) if isinstance(leaf, Image | float | np.generic) else leaf
 
 
+class _Flattener(pickle.Pickler):
+    """Any value as bytes to hash, which nothing reads back. A tensor's own pickle would tell where it lies."""
+
+    def persistent_id(self, obj: Any) -> Any:
+        if not isinstance(array := _numbers(obj), np.ndarray):
+            return None
+        return f"{array.shape}", array.tolist() if array.dtype.hasobject else array.tobytes()
+
+
 def fingerprint(value: Any) -> bytes:
-    digest = hashlib.sha256()
-    for leaf in map(_numbers, _leaves(value)):
-        digest.update(
-            f"{leaf.shape}".encode() + leaf.tobytes() if isinstance(leaf, np.ndarray) else ascii(leaf).encode()
-        )
-    return digest.digest()
+    flattener = _Flattener(file := io.BytesIO(), protocol=4)
+    flattener.fast = True  # else equal values differ by which of their parts are one object
+    flattener.dump(value)
+    return hashlib.sha256(file.getbuffer()).digest()
 
 
 def float_arrays(value: Any) -> Iterator[Floats]:

@@ -121,12 +121,12 @@ def test_momentum_carries_the_last_step_on_until_a_veto(tmp_path, monkeypatch):
 
 
 def test_memory_stays_flat_over_200_rounds(tmp_path):
-    """A round's update, sum and model take 2 MB at a site, so keeping any one of them would show."""
-    options = {"task__counts": [40_000], "task__sizes": [1], "strategy__name": "fedavg"}
-    config, sizes = own_config(tmp_path, "Drift", counts=(9, 9, 9), rounds=205, **options), {}
+    """A round's update, sum and model each take 160 kB or more, so keeping any one of them would show."""
+    options = {"task__counts": [20_000], "task__sizes": [1], "task__linger": 2, "strategy__name": "fedavg"}
+    config, sizes = own_config(tmp_path, "Drift", counts=(9, 9, 9), rounds=222, **options), {}
 
     def measure(round):
-        if round.round >= 20 and len(sizes) < 1 + (round.round >= 195):
+        if round.round >= 20 and len(sizes) < 1 + (round.round >= 220):
             launchers = (each for each in psutil.Process().children() if "launcher" in " ".join(each.cmdline()))
             sizes[round.round] = [party.memory_info().rss for each in launchers for party in each.children()]
 

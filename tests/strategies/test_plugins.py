@@ -125,7 +125,7 @@ def test_a_fault_names_the_plug_ins_own_line(tmp_path, line, words):
     ("name", "words"),
     [
         ("mine.py", "names no class"),
-        ("mine.py:Mien", "Choose from: Mine"),
+        ("mine.py:Mien", "Did you mean 'Mine'"),
         ("mine.py:Strategy", "lacks weigh"),
         ("mine.py:__name__", "not a subclass"),
         ("other.py:Mine", "Cannot read"),

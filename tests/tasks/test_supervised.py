@@ -106,6 +106,19 @@ def test_cleaning_screens_imputes_by_the_training_mean_drops_duplicates_and_coun
     )
 
 
+class Graph:
+    def __init__(self, size):
+        self.nodes = torch.full([3], size)
+
+    def __repr__(self):
+        return "Graph(3 nodes)"
+
+
+def test_inputs_of_any_type_are_duplicates_only_if_they_hold_the_same():
+    task, data = loaded([(Graph(size), 0) for size in (1, 2, 3, 1)])
+    assert task.cleaning(data).duplicates == 1
+
+
 def test_a_regressor_learns_from_named_inputs():
     class Sum(nn.Linear):
         def forward(self, one, other):
