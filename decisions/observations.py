@@ -55,8 +55,9 @@ def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[st
 def _check_spelling(source: object, names: Iterable[str], kinds: Mapping[str, Kind]) -> None:
     """Other names may be a model's, or nobody's. But a misspelt observation would silence its rules."""
     given, known = {*names}, {_column(name): name for name in kinds}
-    for name in sorted(given - known.keys()):
-        if near := get_close_matches(name, known.keys() - given, 1, 0.75 if len(name) < 6 else 0.85):
+    for name in sorted(given - known.keys() - {IMAGE, NAME, CLASS, SOLUTION}):
+        absent = [each for each in known.keys() - given if each[:1] == name[:1] and abs(len(each) - len(name)) < 2]
+        if near := get_close_matches(name, absent, 1, 0.75 if len(name) < 6 else 0.85):
             raise BractError(f"{source} has {name!r}, which no rule knows.", f"Did you mean {known[near[0]]!r}?")
 
 

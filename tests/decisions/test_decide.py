@@ -208,6 +208,12 @@ def test_a_table_as_people_save_it_gives_the_same_cases(tmp_path):
         read("image,heat_rise\na.png,1.5\nb.png,warm\n")
 
 
+def test_a_column_that_only_resembles_an_observation_is_let_be(tmp_path):
+    (tmp_path / "a.csv").write_text("image,page,agency,class,name\na.png,1,b,c,d\n")
+    kinds = dict.fromkeys(["age", "glass", "names"], "number")
+    assert [case.facts for case in read_cases(tmp_path / "a.csv", {}, kinds)] == [{}]
+
+
 def test_wrong_input_is_explained(ask, finished, tmp_path):
     (tmp_path / "gone.csv").write_text("image\nwet.png\ngone.png\n")
     (tmp_path / "wrong.csv").write_text("image,class\nwet.png,damp\n")
