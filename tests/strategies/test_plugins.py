@@ -94,7 +94,7 @@ def test_a_simulation_that_its_strategy_stopped_goes_on_with_the_change_on_recor
         simulate(config, out=out, settings={"rounds": 9}, quiet=True)
     file.write_text(SOURCE.format("pass").replace("sites, seen)", "sites, seen + 1)"))
     with pytest.raises(KeyboardInterrupt):
-        simulate(config, out=out, quiet=True, on_round=lambda _: signal.raise_signal(signal.SIGINT))
+        simulate(config, out=out, quiet=True, on_round=lambda _: signal.default_int_handler(signal.SIGINT, None))
     run = simulate(config, out=out, quiet=True)
     assert [round.verdict for round in run.rounds] == ["accepted"] * 3
     assert "quality of 4" in run.rounds[2].reasons["trade"]
