@@ -62,7 +62,7 @@ def show(name, metrics):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path, help="A .tar.gz with the folder ir_solar, of class folders.")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--out", type=Path, help="Keep the runs there.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, tarfile.open(arguments.archive) as archive:

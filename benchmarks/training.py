@@ -86,7 +86,8 @@ def main():
     torch.set_num_threads(1)
     compare("A network of 4,740 parameters", {"name": f"{__file__}:Table"}, Path(__file__), device, 9)
     with tempfile.TemporaryDirectory() as folder:
-        for backbone, size, count in (("resnet18", (64, 40), 1024), ("resnet50", (224, 224), 96)):
+        cases = [("resnet18", (64, 40), 1024), *[("resnet50", (224, 224), 96)] * (device == "cuda")]
+        for backbone, size, count in cases:
             data = write_images(Path(folder, backbone), count * (1 if device == "cpu" else 20), size)
             task = {
                 "name": "vision",

@@ -103,6 +103,7 @@ class Supervised(Task[Examples]):
         rates = [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups if self.cleaning(data).small else ():
             group["weight_decay"] = _SMALL_DECAY * group.get("weight_decay", 0)
+        trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         scaler = torch.GradScaler(data.device.type, init_scale=2.0**10, enabled=forward.dtype == torch.float16)
         for step, (*inputs, targets) in enumerate(data.train.batches(places, data.device)):
             progress = turn.start + (turn.end - turn.start) * (step + 0.5) / len(places)
@@ -113,7 +114,8 @@ class Supervised(Task[Examples]):
             if not step:
                 self._check(outputs, data.train)
             loss = self.loss(outputs, targets)
-            optimizer.zero_grad()
+            for parameter in trained:  # zero_grad costs a small model a twentieth of its step
+                parameter.grad = None
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             scaler.step(optimizer)
             scaler.update()
