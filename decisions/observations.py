@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..proto.errors import BractError
 from ..proto.schema import suggest
-from ..tasks.table import Table, first_line, is_missing, read_numbers, read_table
+from ..tasks.table import Table, column_key, first_line, is_missing, named, read_numbers, read_table
 from ..tasks.training import class_key
 from .contents import CLASS, Kind, text_key
 
@@ -33,10 +33,11 @@ class Observed:
 
 def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[str, Kind]) -> list[Observed]:
     """`given` holds for every case that has no value of its own. Without `path`, it is the one case."""
-    constants = {_column(key): str(value).strip() for key, value in given.items()}
+    constants = {column_key(key): str(value).strip() for key, value in given.items()}
     _check_spelling("--observe", constants, kinds)
     if path is not None and path.suffix.lower() in _TABLES:
-        table, folder = _named(read_table(path, encoding="utf-8-sig", remedy=_REMEDY), kinds), path.parent
+        known = [IMAGE, NAME, CLASS, SOLUTION, *kinds]
+        table, folder = named(read_table(path, encoding="utf-8-sig", remedy=_REMEDY), known), path.parent
     else:
         table, folder = Table(path or Path("--observe"), ",", _images(path)), Path()
     _check_spelling(table.path, table.cells.columns, kinds)
@@ -54,7 +55,7 @@ def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[st
 
 def _check_spelling(source: object, names: Iterable[str], kinds: Mapping[str, Kind]) -> None:
     """Other names may be a model's, or nobody's. But a misspelt observation would silence its rules."""
-    given, known = {*names}, {_column(name): name for name in kinds}
+    given, known = {*names}, {column_key(name): name for name in kinds}
     for name in sorted(given - known.keys() - {IMAGE, NAME, CLASS, SOLUTION}):
         absent = [each for each in known.keys() - given if each[:1] == name[:1] and abs(len(each) - len(name)) < 2]
         if near := get_close_matches(name, absent, 1, 0.75 if len(name) < 6 else 0.85):
@@ -71,34 +72,10 @@ def _images(path: Path | None) -> pd.DataFrame:
     return pd.DataFrame({IMAGE: [*map(str, files)]}, dtype=object)
 
 
-def _column(name: str) -> str:
-    return class_key(name).replace(" ", "_")
-
-
-def _named(table: Table, kinds: Mapping[str, Kind]) -> Table:
-    """The rows below the header: the first row that names the most of the known columns."""
-    known = {IMAGE, NAME, CLASS, SOLUTION, *map(_column, kinds)}
-    top = [[_column(cell) for cell in row] for row in table.cells.iloc[:50].to_numpy().tolist()]
-    place = max(range(len(top)), key=lambda index: (len(known.intersection(top[index])), sum(map(bool, top[index]))))
-    header, rows = top[place], table.cells.iloc[place + 1 :]
-    for name in (name for name in header if name and header.count(name) > 1):
-        raise BractError(f"{table.path} has two columns called {name!r}.", "Rename one.")
-    if not header[-1] and (spilt := rows.iloc[:, -1] != "").any():
-        raise BractError(
-            f"{table.path}, line {first_line(spilt)}: more cells than the header has names.",
-            "Quote numbers that hold the separator, or name the last column.",
-        )
-    rows = rows[(rows != table.cells.iloc[place]).any(axis=1)]  # joined exports repeat their header
-    if not len(rows):
-        raise BractError(f"{table.path} has no row below its header.", "Give a row for each case.")
-    named = rows.set_axis(header, axis=1)[[name for name in header if name]]
-    return Table(table.path, table.separator, named)
-
-
 def _facts(table: Table, kinds: Mapping[str, Kind]) -> dict[str, list[str | float | None]]:
     facts: dict[str, list[str | float | None]] = {}
     for name, kind in kinds.items():
-        if (column := table.cells.get(_column(name))) is None:
+        if (column := table.cells.get(column_key(name))) is None:
             continue
         if kind == "number":
             remedy = "Write it with no thousands mark, or with one decimal more."

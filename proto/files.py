@@ -1,6 +1,9 @@
 """Reading users' files, and writing Bract's own so that a crash leaves the old or the new, whole."""
 
+import gzip
+import io
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,17 +11,21 @@ from pathlib import Path
 from .errors import BractError
 
 PathLike = str | os.PathLike[str]
-MODEL, PREVIEW, CLEANING = "model.safetensors", "preview.json", "cleaning.json"
+MODEL, OWN_MODEL, PREVIEW, CLEANING = "model.safetensors", "own.safetensors", "preview.json", "cleaning.json"
 """What a site leaves in its folder."""
 PAYLOADS = "payloads"
 """The server's folder of ciphertexts, each named by its hash."""
 
 
 def read_text(path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:
+    """A name that ends in .gz is unpacked, and `limit` holds for what comes out."""
     try:
-        if path.stat().st_size > limit:
-            raise BractError(f"{path} is over the limit of {limit // 2**20} MiB.", "Give a smaller file.")
-        return path.read_text(encoding=encoding)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            if path.stat().st_size > limit or len(content := file.read(limit + 1)) > limit:
+                raise BractError(f"{path} is over the limit of {limit // 2**20} MiB.", "Give a smaller file.")
+        return io.TextIOWrapper(io.BytesIO(content), encoding).read()
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise BractError(f"{path} is not a whole gzip file.", "Pack it again, or give the plain file.") from None
     except OSError as error:
         raise BractError(f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions.") from None
     except (UnicodeError, LookupError):

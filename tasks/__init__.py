@@ -17,7 +17,9 @@ __all__ = ["TASKS", "Task", "Turn", "check_task", "faults_of", "make_task", "opt
 
 _OPTIONS = {
     "forecast": "forecast.options:ForecastOptions",
+    "labelling": "labelling.options:LabellingOptions",
     "mnist": "mnist.options:MnistOptions",
+    "trajectory": "trajectory.options:TrajectoryOptions",
     "vision": "vision.options:VisionOptions",
 }
 TASKS: Catalogue[Task[Any]] = Catalogue(

@@ -17,6 +17,7 @@ from ..proto.schema import Options, validate
 from .split import Labels
 
 if TYPE_CHECKING:
+    import pandas as pd
     import torch
     from torch import nn
 
@@ -119,6 +120,14 @@ class Task(ABC, Generic[Data]):
     def preview(self, model: "nn.Module", data: Data) -> Preview | None:
         """Some test predictions beside the truth. They show the site's data, so they stay at the site."""
         return None
+
+    def predict(self, model: "nn.Module", path: Path, device: "torch.device") -> "pd.DataFrame":
+        """For `bract predict`: the model's answers to the file at `path`."""
+        raise Unsupported("This task makes no predictions from a file.", "Give it a method `predict`.")
+
+    def untrained(self) -> "nn.Module":
+        """A model to load trained weights into."""
+        return self.model()
 
     # The rest is for simulations.
 

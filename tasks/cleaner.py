@@ -35,9 +35,12 @@ class Cleaner:
         self._counts["conflicts"] += int((examples["input"][kept].value_counts() > 1).sum())
         return kept.to_numpy()
 
+    def count_imputed(self, count: int) -> None:
+        self._counts["imputed"] += count
+
     def means(self, training: Iterable[Floats], missing: int) -> dict[tuple[int, ...], Floats]:
         """To fill in `missing` values with: each feature's mean over the training inputs, for each shape of input."""
-        self._counts["imputed"] += missing
+        self.count_imputed(missing)
         sums: dict[tuple[int, ...], Floats] = {}
         for values in training if missing else ():
             known = np.isfinite(values)
@@ -47,7 +50,7 @@ class Cleaner:
     def fill_gaps(self, series: "pd.Series[float]", longest: int) -> "pd.Series[float]":
         """A series carries its last value on. A mean would be far off, and interpolating would read the future."""
         filled = series.ffill(limit=longest)
-        self._counts["imputed"] += int(filled.count() - series.count())
+        self.count_imputed(int(filled.count() - series.count()))
         return filled
 
     def report(self, *, small: bool) -> Cleaning:

@@ -1,4 +1,6 @@
-"""Dealing one data set out to simulated sites."""
+"""Dealing examples out: to simulated sites, and to training, validation and test."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,3 +56,12 @@ def _balanced(mixes: Floats, sizes: Floats, counts: Labels) -> Floats:
 def quantile_classes(values: Floats) -> Labels:
     """Numbers as ten classes, to deal them by."""
     return np.searchsorted(np.quantile(values, np.linspace(0.1, 0.9, 9)) if len(values) else [], values)
+
+
+def part_of(fingerprints: Sequence[bytes], validation: float, test: float) -> Labels:
+    """0 for training, 1 for validation and 2 for test.
+
+    An input's content decides, so that its copies fall in the same part at every site and in every run.
+    """
+    draws = np.array([int.from_bytes(fingerprint[:8]) / 2**64 for fingerprint in fingerprints])
+    return np.add(draws < test, draws < test + validation, dtype=np.int64)

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,10 +13,13 @@ import pandas as pd
 
 from ..proto.errors import BractError
 from ..proto.files import read_text
+from .training import class_key
 
 MAX_BYTES = 256 * 2**20
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier one: a comma may be a decimal mark
 _MISSING = ["", "-", "--", "?", "na", "n/a", "n/e", "#n/a", "nan", "null", "none"]
+_SET_ENCODING = "Save it as UTF-8 CSV, or set task.encoding, such as to utf-16 or cp1252."
+_SET_DECIMAL = 'Set task.decimal to "." or ",", whichever sets off decimals in this file.'
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Table:
         return f"{self.path}, line {line}" if line else str(self.path)
 
 
-def read_table(path: Path, *, encoding: str, remedy: str) -> Table:
+def read_table(path: Path, *, encoding: str, remedy: str = _SET_ENCODING) -> Table:
     """Cut a file into cells. Which row is the header is for the caller to say. `remedy` is for a wrong encoding."""
     text = read_text(path, limit=MAX_BYTES, encoding=encoding, remedy=remedy)
     try:
@@ -62,6 +66,33 @@ def _regular_rows(text: str, separator: str) -> float:
     return min(share, 0.75)
 
 
+def column_key(name: str) -> str:
+    return class_key(name).replace(" ", "_")
+
+
+def named(table: Table, known: Iterable[str]) -> Table:
+    """The rows below the header, under its names as keys. It is the first row that has the most of `known`."""
+    keys = {*map(column_key, known)}
+    top = [[column_key(cell) for cell in row] for row in table.cells.iloc[:50].to_numpy().tolist()]
+    place = max(range(len(top)), key=lambda index: (len(keys.intersection(top[index])), sum(map(bool, top[index]))))
+    header, rows = top[place], table.cells.iloc[place + 1 :]
+    for name in (name for name, count in Counter(header).items() if name and count > 1):
+        raise BractError(f"{table.path} has two columns called {name!r:.60}.", "Rename one.")
+    if not header[-1] and (spilt := rows.iloc[:, -1] != "").any():
+        raise spilt_cell(table.path, first_line(spilt))
+    rows = rows[(rows != table.cells.iloc[place]).any(axis=1)]  # joined exports repeat their header
+    if not len(rows):
+        raise BractError(f"{table.path} has no row below its header.", "Give it rows of data.")
+    return Table(table.path, table.separator, rows.set_axis(header, axis=1)[[name for name in header if name]])
+
+
+def spilt_cell(path: Path, line: int) -> BractError:
+    return BractError(
+        f"{path}, line {line}: more cells than the header has names.",
+        "Quote numbers that hold the separator, or name the last column.",
+    )
+
+
 def first_line(marked: "pd.Series[bool]") -> int:
     return int(marked.index[int(marked.argmax())])
 
@@ -77,7 +108,7 @@ def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
     return column.str.fullmatch(f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?")
 
 
-def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None, remedy: str) -> "pd.Series[float]":
+def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None, remedy: str = _SET_DECIMAL) -> "pd.Series[float]":
     """A column's numbers, with NaN where one is missing. `remedy` is for a mark that could mean two things."""
     given = column[~is_missing(column)]
     fits = {mark: is_number(given, mark) for mark in decimal or ".,"}

@@ -1,4 +1,4 @@
-"""The options of every task that is built on `supervised`."""
+"""The options that tasks have in common."""
 
 import re
 import unicodedata
@@ -31,6 +31,9 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
+Classes = Annotated[list[str], AfterValidator(_distinct), Field(max_length=MAX_CLASSES)]
+
+
 class TrainingOptions(Options):
     epochs: float = Field(1.0, gt=0, le=1000, description="A site's passes over its training data in a round.")
     batch_size: Count | None = Field(None, le=2**20, description="Default: the data loader's, or 32.")
@@ -48,6 +51,11 @@ class ClassifierOptions(TrainingOptions):
     surveyed: ClassVar[tuple[str, ...]] = ("classes",)
 
     smoothing: float = Field(0.0, ge=0, lt=1, description="Label smoothing.")
-    classes: Annotated[list[str], AfterValidator(_distinct)] = Field(
-        default_factory=list, max_length=MAX_CLASSES, description="In a simulation, by default all that the sites have."
-    )
+    classes: Classes = Field(default_factory=list, description="In a simulation, by default all that the sites have.")
+
+
+class TableOptions(Options):
+    """How a site's CSV file is read. A site may set these for itself."""
+
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8-sig"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...proto.config import Count
-from ...proto.schema import Options
+from ..training import TableOptions
 
 _UNITS = {
     "min": timedelta(minutes=1),
@@ -34,14 +34,12 @@ Span = Annotated[int | timedelta, BeforeValidator(_span)]
 """A number of steps, or a duration."""
 
 
-class ForecastOptions(Options):
+class ForecastOptions(TableOptions):
     """Forecast the next hours of a series from its last days, from a CSV file."""
 
     time: str | None = None
     value: str | None = None
-    decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
-    encoding: str = "utf-8-sig"
     missing: list[float] | None = None
     limits: tuple[float, float] | None = None
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...proto.errors import BractError
 from ..cleaner import Cleaner
-from ..table import first_line, is_missing, is_number, read_numbers, read_table
+from ..table import first_line, is_missing, is_number, read_numbers, read_table, spilt_cell
 from ..times import is_clock, is_date, read_times
 from .options import ForecastOptions
 
@@ -18,8 +18,7 @@ _SAMPLE = 200
 
 def read_series(path: Path, options: ForecastOptions, cleaner: Cleaner) -> "pd.Series[float]":
     """The file's values, averaged over each step of `options.resample`. A step without a value is NaN."""
-    remedy = "Save it as UTF-8 CSV, or set task.encoding, such as to utf-16 or cp1252."
-    table = read_table(path, encoding=options.encoding, remedy=remedy)
+    table = read_table(path, encoding=options.encoding)
     rows = _data_rows(path, table.cells)
     # "18.00.00" is a time of day, though it has the shape of a date.
     time = _column(path, rows, "time", options.time, _mostly(lambda cells: is_date(cells) & ~is_clock(cells)))
@@ -29,8 +28,7 @@ def read_series(path: Path, options: ForecastOptions, cleaner: Cleaner) -> "pd.S
     if clocks and not stamps.iloc[:_SAMPLE].str.contains(":").any():
         stamps = stamps + " " + rows[clocks[0]].str.replace(".", ":")
     times = read_times(path, stamps, day_first=options.day_first)
-    remedy = 'Set task.decimal to "." or ",", whichever sets off decimals in this file.'
-    values = read_numbers(table, rows[value], decimal=options.decimal, remedy=remedy)
+    values = read_numbers(table, rows[value], decimal=options.decimal)
     if options.missing is None and options.limits is None:
         _check_extremes(path, values)
     readings = pd.DataFrame({"time": times, "value": values}).dropna()
@@ -61,11 +59,7 @@ def _data_rows(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     for column, name in zip(used[1:], header[1:], strict=True):
         # An unquoted decimal comma spills into a cell that has no name.
         if len(above) and not name and column == cells.columns[-1] and rows[column].str.fullmatch(r"[\d.]*").all():
-            line = first_line(rows[column] != "")
-            raise BractError(
-                f"{path}, line {line}: more cells than the header has names.",
-                "Quote numbers that hold the separator, or name the last column.",
-            )
+            raise spilt_cell(path, first_line(rows[column] != ""))
     names = [name or f"column {number}" for number, name in enumerate(header, 1)]
     return rows.set_axis([f"{name} ({i + 1})" if name in names[:i] else name for i, name in enumerate(names)], axis=1)
 

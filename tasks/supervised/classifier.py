@@ -37,10 +37,6 @@ class Classifier(Supervised):
         """For `bract decide`: an example's input, from a row of observations. A path there starts at `folder`."""
         raise Unsupported("This task takes no observations.", "Give it a method `observed`.")
 
-    def untrained(self) -> nn.Module:
-        """A model to load trained weights into."""
-        return self.model()
-
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         if self.classes:
             return {}

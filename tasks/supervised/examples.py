@@ -77,12 +77,3 @@ class Examples:
     device: torch.device
     poison: Callable[[Tensor], Tensor] | None = None
     """What a simulated attack does to a batch's targets."""
-
-
-def part_of(fingerprints: Sequence[bytes], validation: float, test: float) -> NDArray[np.int64]:
-    """0 for training, 1 for validation and 2 for test.
-
-    An input's content decides, so that its copies fall in the same part at every site and in every run.
-    """
-    draws = np.array([int.from_bytes(fingerprint[:8]) / 2**64 for fingerprint in fingerprints])
-    return np.add(draws < test, draws < test + validation, dtype=np.int64)

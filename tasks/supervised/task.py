@@ -16,17 +16,15 @@ from ...proto.errors import BractError
 from ...proto.schema import Options
 from ..base import Task, Turn
 from ..cleaner import Cleaner
+from ..descent import descent
 from ..devices import fast_dtype
-from ..split import Labels
+from ..split import Labels, part_of
 from ..training import TrainingOptions
-from .examples import Examples, Part, Row, part_of
+from .examples import Examples, Part, Row
 from .forward import Forward
-from .moments import noted, restore
 from .source import Source, count_missing, fingerprint, float_arrays
 
 _VOTING_EXAMPLES = 512
-_WARM_UP = 0.04
-"""The share of a run over which the learning rate rises."""
 _SMALL_DECAY = 10
 _MOST_SPEED_UP = 5
 
@@ -99,27 +97,18 @@ class Supervised(Task[Examples]):
         count, size = max(2, round(self.options.epochs * len(data.train))), self._batch_size(data.train)
         places = data.train.draw(count).tensor_split(min(-(-count // size), count // min(size, 2)))
         forward, optimizer = Forward(model, self._widen(model, data.device), self.prepare), self.optimizer(model)
-        restore(optimizer, turn.notes)
-        rates = [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups if self.cleaning(data).small else ():
             group["weight_decay"] = _SMALL_DECAY * group.get("weight_decay", 0)
-        trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         scaler = torch.GradScaler(data.device.type, init_scale=2.0**10, enabled=forward.dtype == torch.float16)
-        for step, (*inputs, targets) in enumerate(data.train.batches(places, data.device)):
-            progress = turn.start + (turn.end - turn.start) * (step + 0.5) / len(places)
-            for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                group["lr"] = rate * min(1, progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
+        batches = data.train.batches(places, data.device)
+        for step, (*inputs, targets) in zip(descent(optimizer, turn, len(places)), batches, strict=True):
             targets = (data.poison(targets) if data.poison else targets).to(data.device, non_blocking=True)
             outputs = forward(inputs, training=True)
             if not step:
                 self._check(outputs, data.train)
-            loss = self.loss(outputs, targets)
-            for parameter in trained:  # zero_grad costs a small model a twentieth of its step
-                parameter.grad = None
-            scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+            scaler.scale(self.loss(outputs, targets)).backward()  # type: ignore[no-untyped-call]
             scaler.step(optimizer)
             scaler.update()
-        turn.notes.update(noted(optimizer))
 
     def error(self, model: nn.Module, data: Examples) -> float | None:
         """A site too small to hold examples back votes by its training data."""

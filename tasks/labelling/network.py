@@ -1,0 +1,71 @@
+"""Paper 3's two-layer GCN, whose nodes are a row's features."""
+
+import torch
+from torch import Tensor, nn
+
+from ..graph import GraphConvolution
+from .options import LabellingOptions
+from .sheet import BUCKETS
+
+_FARTHEST = 8
+"""In standard deviations."""
+_SALIENCE_STEPS = 4
+
+
+class Labeller(nn.Module):
+    """It takes rows as `features_of` gives them."""
+
+    def __init__(self, options: LabellingOptions) -> None:
+        super().__init__()
+        width, numbers, texts = options.hidden, len(options.features), len(options.categories)
+        self.scaling = nn.Buffer(torch.zeros(2, numbers, dtype=torch.float64))
+        """The asinh of each feature's mean and the log of its deviation, which are of one size whatever its unit."""
+        self.slopes = nn.Parameter(torch.randn(numbers, width))
+        self.categories = nn.Parameter(torch.zeros(texts, BUCKETS, width))
+        self.columns = nn.Parameter(torch.randn(numbers + texts, width) / 2)
+        self.first, self.second = GraphConvolution(width), GraphConvolution(width)
+        self.head = nn.Linear((numbers + texts) * width, len(options.classes))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self._classify(self._embed(rows))
+
+    def fit_scaling(self, rows: Tensor) -> None:
+        """If it has none yet. The first sum then makes it the sites' mean."""
+        if not self.scaling.any():
+            numbers = rows[:, : len(self.slopes)]
+            mean = numbers.nanmean(dim=0).nan_to_num()
+            deviation = (numbers - mean).square().nanmean(dim=0).sqrt().nan_to_num()
+            deviation = deviation.where(deviation > 1e-9 * mean.abs(), mean.abs().clamp(min=1))
+            self.scaling.copy_(torch.stack([mean.asinh(), deviation.log()]))
+
+    def scaled(self, rows: Tensor) -> Tensor:
+        """The numbers in standard deviations. A missing one is the mean."""
+        standard = (rows[:, : len(self.slopes)] - self.scaling[0].sinh()) / self.scaling[1].exp()
+        return standard.nan_to_num().clamp(-_FARTHEST, _FARTHEST).float()
+
+    def blurred(self, rows: Tensor, noise: float) -> Tensor:
+        spreads = nn.functional.pad(noise * self.scaling[1].exp(), (0, len(self.categories)))
+        return rows + spreads * torch.randn_like(rows)
+
+    def salience(self, rows: Tensor, labels: Tensor) -> Tensor:
+        """How much each feature adds to the log-odds of a row's label, against a row with nothing in it.
+
+        These are integrated gradients (Sundararajan et al., 2017).
+        """
+        nodes, total = self._embed(rows).detach(), torch.zeros_like(rows)
+        for step in range(_SALIENCE_STEPS):
+            with torch.enable_grad():  # type: ignore[no-untyped-call]
+                scores = self._classify(partial := (nodes * (step + 0.5) / _SALIENCE_STEPS).requires_grad_())
+                others = scores.scatter(1, labels[:, None], -torch.inf).logsumexp(dim=1)
+                odds = (scores.gather(1, labels[:, None])[:, 0] - others).sum()
+            total += (torch.autograd.grad(odds, partial)[0] * nodes).sum(dim=2)
+        return total / _SALIENCE_STEPS
+
+    def _embed(self, rows: Tensor) -> Tensor:
+        buckets = rows[:, len(self.slopes) :]
+        texts = self.categories[torch.arange(buckets.shape[1], device=rows.device), buckets.nan_to_num().long()]
+        return torch.cat([self.scaled(rows)[..., None] * self.slopes, texts * buckets.isfinite()[..., None]], dim=1)
+
+    def _classify(self, nodes: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.second(self.first(nodes + self.columns)).flatten(1) / len(self.columns) ** 0.5)
+        return scores

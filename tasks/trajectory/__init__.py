@@ -1,0 +1,1 @@
+"""Task `trajectory`: where each vehicle goes next (paper 3)."""
