@@ -1,6 +1,6 @@
 """What a sound ledger has on record against a party, or about it."""
 
-from ..proto.records import Answer, Challenge, Intake, Outcome, Snapshot, Vote, Weighing
+from ..proto.records import Answer, Challenge, Intake, Opening, Outcome, Snapshot, Vote, Weighing
 from ..proto.transcript import Round
 
 
@@ -10,6 +10,11 @@ def notes(round: Round) -> dict[str, str]:
     agreed = Answer.digest(weighing.products) if weighing.products is not None else None
     found = [
         *((site, "caught up from another site's snapshot") for site in round.all(Snapshot)),
+        *(
+            (site, f"refused: an update from the model of round {round.offers[site][0].base}, which is too old")
+            for site in round[Opening].refused
+            if site in round.offers
+        ),
         *((site, f"left out: {reason}") for site, reason in round[Intake].left_out.items()),
         *((site, "left out: its update is over the bound, or is not the one it sketched") for site in weighing.unfit),
         *((site, "distrusted by the strategy") for site, q in weighing.quality.items() if not (q or weighing.weights)),

@@ -1,4 +1,4 @@
-"""The command that decides with models and rules."""
+"""The commands that use trained models."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +12,29 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _LEAST_SHOWN = 0.005
+_Task = Annotated[
+    str | None, typer.Option(metavar="FILE.py:CLASS", help="Your copy of a simulation's task, to run its model.")
+]
+_Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run, or a model's file.")],
+    file: Annotated[Path, typer.Argument(help="A CSV file of rows to label, or of tracks to carry on.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="For the answers. Default: print them.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How the file is read, such as decimal=,")
+    ] = None,
+    task: _Task = None,
+    device: _Device = "auto",
+) -> None:
+    """Give a trained model's answers as CSV: labels with their confidence and reasons, or vehicles' paths."""
+    from ..decisions.prediction import as_csv, predict
+    from ..proto.config import parse_setting
+
+    answers = predict(run, file, out=out, settings=dict(map(parse_setting, settings or [])), task=task, device=device)
+    typer.echo(f"{len(answers):,} rows are in {out}.\n" if out else as_csv(answers), nl=False)
 
 
 @app.command()
@@ -29,10 +52,8 @@ def decide(
         Path | None,
         typer.Option(metavar="PATH", help="To fit the weights on: a site's folder, or a CSV of solved cases."),
     ] = None,
-    task: Annotated[
-        str | None, typer.Option(metavar="FILE.py:CLASS", help="Your copy of a simulation's task, to run its model.")
-    ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    task: _Task = None,
+    device: _Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole answer as JSON.")] = False,
 ) -> None:
     """Rank solutions for a requirement, by trained models and an expert's rules."""

@@ -116,6 +116,9 @@ def client(
         Path | None, typer.Option(metavar="FILE", help="The hub's charter.json. Default: the last accepted.")
     ] = None,
     accept: Accept = None,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Public data, on which strategy reputation compares models.")
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     settings: Annotated[
         list[str] | None,
@@ -129,7 +132,14 @@ def client(
     _show_progress()
     own = dict(map(parse_setting, settings or []))
     federation.run_client(
-        site, data=data, charter=charter, accept=accept, device=device, settings=own, confirm=_confirm
+        site,
+        data=data,
+        charter=charter,
+        accept=accept,
+        reference=reference,
+        device=device,
+        settings=own,
+        confirm=_confirm,
     )
 
 

@@ -1,4 +1,4 @@
-"""The commands that write, find and attack plug-ins."""
+"""The commands that write, find, train and attack plug-ins."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,6 +44,22 @@ def list_() -> None:
             for option in item.options:
                 typer.secho(f"  {'':{width}}    {option}", dim=True)
         typer.echo()
+
+
+@app.command()
+def policy(
+    steps: Annotated[int, typer.Option(help="How many decisions it learns from.")] = 300_000,
+    seed: int = 0,
+    spread: Annotated[float, typer.Option(help="How many times slower a slow site is than a fast one.")] = 5,
+    cost: Annotated[float, typer.Option(help="What a site's time counts beside its gain in reputation.")] = 1,
+) -> None:
+    """Train the policy by which strategy reputation selects sites, and print it for the end of a federation.toml."""
+    from ..simulation.policy import train_policy
+
+    trained = train_policy(steps=steps, seed=seed, spread=spread, cost=cost)
+    rewards = ", ".join(f"{way} {reward:.2f}" for way, reward in trained.rewards.items())
+    typer.echo(f"Mean reward a round, on other federations than it learnt from: {rewards}.", err=True)
+    typer.echo(trained.toml, nl=False)
 
 
 class _Lists(TyperCommand):

@@ -35,13 +35,14 @@ class Standing:
         self._membership = ledger.log.transcript.membership
         self._announced = {self._membership.charter.fingerprint}
 
-    def require_accepted(self) -> None:
+    @property
+    def objection(self) -> str | None:
         """A majority of an accepted charter's members can amend it. What came before it binds this site to nothing."""
         charter = self._membership.charter
         if not any(map(self._accepted, self._membership.charters)):
-            raise Refused(f"this site's operator has not accepted the charter in force, {charter.fingerprint}")
-        if not charter.has(self._identity.name, self._identity.party):
-            raise Refused("this site is not a member")
+            return f"this site's operator has not accepted the charter in force, {charter.fingerprint}"
+        is_member = self._identity.name in charter.members and charter.has(self._identity.name, self._identity.party)
+        return None if is_member else "this site is not a member"
 
     def consider_proposal(self) -> None:
         """Consent if the operator has accepted it, and else tell the operator."""

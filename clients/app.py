@@ -55,7 +55,8 @@ class _Line:
     def __init__(self, site: Site) -> None:
         self._link: Link[GridStub] = Link(site.identity, site.membership, SERVER, GridStub)
         self._limit = site.message_limit
-        self._inbox: Queue[tuple[Message, SimpleQueue[Message | None]] | BractError] = Queue(maxsize=1)
+        self._inbox: Queue[tuple[Message, SimpleQueue[Message | None]] | BractError | None] = Queue(maxsize=1)
+        site.wake = self._wake
         self._closed = threading.Event()
         self._hang_up: Callable[[], object] = lambda: None
         self._thread = threading.Thread(target=self._keep_dialling, daemon=True)
@@ -69,13 +70,18 @@ class _Line:
             return False
         if isinstance(item, BractError):
             raise item
-        item[1].put(reply_to(item[0]))
-        return True
+        if item:
+            item[1].put(reply_to(item[0]))
+        return bool(item)
 
     def close(self) -> None:
         self._closed.set()
         self._hang_up()
         self._thread.join(5)
+
+    def _wake(self) -> None:
+        with suppress(Full):  # a site looks before it answers
+            self._inbox.put_nowait(None)
 
     def _keep_dialling(self) -> None:
         try:

@@ -18,6 +18,8 @@ _Role = Literal["value", "mean", "variance", "counter"]
 _ROLES: dict[str, _Role] = {"running_mean": "mean", "running_var": "variance", "num_batches_tracked": "counter"}
 _COUNTER_SCALE = 2.0**-40
 """A batch counter says nothing about an update's length or direction."""
+_MOST_SHARED = 0.5
+"""The share of the others' progress that a stale update leaves out at most. They have seldom gone far enough."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,22 @@ class Layout:
         for part in self._parts:
             update[part.span] *= share * part.trained
         return self.add(state, update)
+
+    def news(self, base: State, own: State, now: State) -> Floats:
+        """What training from `base` to `own` adds to a model that has since come to `now`.
+
+        As far as the others have gone the same way meanwhile, it is no news, and would overshoot. Statistics count
+        from `now`.
+        """
+        update, progress, anew = self.change(base, own), self.change(base, now), self.change(now, own)
+        for part in self._parts:
+            if part.role == "counter":
+                continue
+            if not part.trained:
+                update[part.span] = anew[part.span]
+            elif square := length(made := progress[part.span]) ** 2:
+                update[part.span] -= np.clip(np.einsum("i,i", update[part.span], made) / square, 0, _MOST_SHARED) * made
+        return update
 
     def gains(self, update: Floats) -> list[int]:
         """The powers of 4 that would bring each tensor's typical change to a sixteenth of the update's, or more."""

@@ -5,11 +5,14 @@ A model passes between the steps as the bytes of its safetensors file, which the
 
 import os
 import random
-from collections.abc import Callable
-from contextlib import ExitStack
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
@@ -35,6 +38,10 @@ _SMALL_MODEL = 2**18
 """Below this many parameters more threads gain nothing, and on a busy machine they cost many times over."""
 
 
+class Halted(BaseException):
+    """It is no fault, so no task should catch it."""
+
+
 class Learner:
     def __init__(
         self,
@@ -52,12 +59,18 @@ class Learner:
         """What the last training left for the next: the task's notes, and the site's own model for blending."""
         self.recall: Callable[[str], bytes | None] = self.left.get
         """Where the next finds that. A site puts it on disk with its update, so that a restart changes nothing."""
+        self.milliseconds = 0
+        """How long the last training took."""
+        self.halted = threading.Event()
+        """Once it is set, training gives up with `Halted`."""
+        self._slowdown = site.slowdown
         self._proximal = make_strategy(terms, home).proximal
         self.task = task = make_task(terms.task, site.options, site=name, home=home)
         self._guarded, self._device = partial(faults_of, type(task), terms.task), find_device(site.device)
         with self._guarded():
             self._seed(terms.seed)
             self.data = self._read(site.data, self._device)
+            self.reference = site.reference and self._read(site.reference, self._device)
             if split:
                 self.data = task.portion(self.data, lambda labels: deal(labels, split, terms.seed)[name])
             self.size, self.cleaning = task.size(self.data), task.cleaning(self.data)
@@ -74,9 +87,20 @@ class Learner:
             torch.set_num_threads(1)
         self.first_model = self._save(_apart(self._module.state_dict()))
 
+    def twin(self) -> Self:
+        """With a module of its own, to train in another thread while this one votes."""
+        twin = copy(self)
+        with self._guarded():
+            self._seed(self._terms.seed)
+            twin._module, twin.halted = self.task.model().to(self._device), threading.Event()
+        return twin
+
     def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """The site's update."""
-        honest = self.fit(model, round, typical_size, self._training_data)
+        return self.sent(self.fit(model, round, typical_size, self._training_data), round)
+
+    def sent(self, honest: Floats, round: int) -> Floats:
+        """What the site's conduct makes of an update."""
         if not isinstance(update := self.conduct.update(honest, round), np.ndarray):
             place = returned_at(self.conduct.update, honest, round)
             raise fault(f"Attack {type(self.conduct).__name__!r}", f"returned {update!r:.40}, not an array", place)
@@ -84,21 +108,26 @@ class Learner:
 
     def fit(self, model: bytes, round: int, typical_size: float | None, data: object) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""
-        self._module.load_state_dict(shared := safetensors.torch.load(model))
+        start = shared = safetensors.torch.load(model)
         if self._terms.blend and (own := self.recall("own")):  # paper 2, eq 8
-            self._module.load_state_dict(self.layout.towards(shared, safetensors.torch.load(own), self._terms.blend))
-        self._seed(int(sha256(f"{self._terms.seed} {self.name} {round}".encode())[:15], 16))
-        notes = safetensors.torch.load(kept) if (kept := self.recall("notes")) else {}
-        turn = Turn((round - 1) / self._terms.rounds, round / self._terms.rounds, typical_size, notes)
-        with ExitStack() as hooks, self._guarded():
-            for tensor in list[Any](self._module.parameters()):
-                if self._proximal and tensor.requires_grad:
-                    hooks.callback(tensor.register_hook(_pull(tensor, self._proximal)).remove)
-            self.task.train(self._module.train(), data, turn)
-        trained = self._module.state_dict()
-        self.left["notes"] = safetensors.torch.save(_apart(notes)) if notes else b""
+            start = self.layout.towards(shared, safetensors.torch.load(own), self._terms.blend)
+        trained, self.left["notes"] = self._pass(start, self.recall("notes"), round, "", typical_size, data)
         self.left["own"] = safetensors.torch.save(_apart(trained)) if self._terms.blend else b""
         return self.layout.change(shared, trained)
+
+    def carry_on(
+        self, model: bytes, notes: bytes, round: int, lap: int, typical_size: float | None
+    ) -> tuple[bytes, bytes]:
+        """One of several passes that begin in the same round. Returns the model and the task's notes."""
+        state = safetensors.torch.load(model)
+        trained, notes = self._pass(state, notes, round, f" {lap}", typical_size, self._training_data)
+        return self._save(_apart({key: trained[key].to(tensor.dtype) for key, tensor in state.items()})), notes
+
+    def change(self, before: bytes, after: bytes) -> Floats:
+        return self.layout.change(*map(safetensors.torch.load, (before, after)))
+
+    def news(self, base: bytes, own: bytes, now: bytes) -> Floats:
+        return self.layout.news(*map(safetensors.torch.load, (base, own, now)))
 
     def apply(self, model: bytes, update: Floats, opening: Opening | None = None) -> bytes:
         """`opening` is that of the round whose sum `update` is."""
@@ -108,21 +137,24 @@ class Learner:
         with self._guarded():
             return self.task.momentum_for(sites, self._terms.rounds)
 
-    def ahead(self, model: bytes, previous: bytes, momentum: float) -> bytes:
-        """`model`, moved on by that share of the step that led to it."""
-        state, before = map(safetensors.torch.load, (model, previous))
-        return self._save(self.layout.towards(state, before, -momentum))
+    def towards(self, model: bytes, other: bytes, share: float) -> bytes:
+        """`model`, moved that share of the way to `other`; or away, if it is negative."""
+        state, aim = map(safetensors.torch.load, (model, other))
+        return self._save(self.layout.towards(state, aim, share))
 
     def heading(self, model: bytes) -> Floats:
         """The direction from the first model to this one, as an update of length 1."""
-        heading = self.layout.change(*map(safetensors.torch.load, (model, self.first_model)))
+        heading = self.change(model, self.first_model)
         heading /= -length(heading) or 1
         return heading
 
     def error(self, model: bytes, update: Floats | None = None, opening: Opening | None = None) -> float | None:
         """None if the site has no data to judge by."""
-        with self._guarded():
-            error = self.task.error(self.load(model, update, opening), self.data)
+        return self.judge(self.load(model, update, opening), self.data)
+
+    def judge(self, module: torch.nn.Module, data: object) -> float | None:
+        with self._guarded(), self._slowed():
+            error = self.task.error(module, data)
             return None if error is None else float(error)
 
     def metrics(self, model: bytes) -> dict[str, float]:
@@ -149,6 +181,34 @@ class Learner:
             return self._save(safetensors.torch.load(self.first_model) | safetensors.torch.load(packed))
         except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError):
             raise Refused("the snapshot is not a model") from None
+
+    def _pass(
+        self, start: State, kept: bytes | None, round: int, lap: str, typical_size: float | None, data: object
+    ) -> tuple[State, bytes]:
+        began, rounds = time.monotonic(), self._terms.rounds
+        self._module.load_state_dict(start)
+        self._seed(int(sha256(f"{self._terms.seed} {self.name} {round}{lap}".encode())[:15], 16))
+        notes = safetensors.torch.load(kept) if kept else {}
+        with ExitStack() as hooks, self._guarded(), self._slowed():
+            trained: list[Any] = [tensor for tensor in self._module.parameters() if tensor.requires_grad]
+            for tensor in trained if self._proximal else ():
+                hooks.callback(tensor.register_hook(_pull(tensor, self._proximal)).remove)
+            for tensor in trained[-1:] if lap else ():
+                hooks.callback(tensor.register_hook(self._heed_halt).remove)
+            self.task.train(self._module.train(), data, Turn((round - 1) / rounds, round / rounds, typical_size, notes))
+        self.milliseconds = int(1000 * (time.monotonic() - began))
+        return self._module.state_dict(), safetensors.torch.save(_apart(notes)) if notes else b""
+
+    def _heed_halt(self, _: object) -> None:
+        if self.halted.is_set():
+            raise Halted
+
+    @contextmanager
+    def _slowed(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        if self.halted.wait((self._slowdown - 1) * (time.monotonic() - began)):
+            raise Halted
 
     def _read(self, path: Path, place: torch.device) -> Any:
         return self.task.load(path, place)

@@ -1,6 +1,5 @@
 """A site's part in a round: its update, its sketch, and what it decrypts. Asked twice, it gives the same answer."""
 
-import statistics
 from collections.abc import Callable
 from itertools import compress
 
@@ -19,6 +18,7 @@ from ..proto.records import (
     Finding,
     Intake,
     Opening,
+    Outcome,
     Probe,
     Ready,
     Scores,
@@ -32,6 +32,7 @@ from ..proto.transcript import Recorder, Round
 from .holding import Holding
 from .learner import Learner
 from .memory import Groups
+from .pacer import Pacer
 
 _LARGEST_CLAIM = 1e100
 _SMALL_ERROR = 0.1
@@ -40,8 +41,16 @@ _SMALL_ERROR = 0.1
 
 class Participant:
     def __init__(
-        self, learner: Learner, ledger: Recorder, memory: Groups, key: Callable[[], SiteKey], held: Holding
+        self,
+        learner: Learner,
+        ledger: Recorder,
+        memory: Groups,
+        key: Callable[[], SiteKey],
+        held: Holding,
+        pacer: Pacer | None = None,
     ) -> None:
+        """In an asynchronous run, the `pacer` does the training."""
+        self._pacer = pacer
         self._learner, self._name, self._ledger, self._transcript = learner, learner.name, ledger, ledger.transcript
         self._memory, self._key, self._held = memory, key, held
         self._errors: dict[str | None, float | None] = {}
@@ -63,7 +72,7 @@ class Participant:
     def ready(self, first_update: Floats | None = None) -> Ready:
         """The record to join by. The arena gives the honest update of a site whose own must wait for the round."""
         learner = self._learner
-        update = self._update(1) if first_update is None and learner.size else first_update
+        update = self._update(1) if first_update is None and learner.size and not self._pacer else first_update
         sound = update if update is not None and not self._fault(update) else None
         return Ready(
             model=self._held.digest,
@@ -71,6 +80,7 @@ class Participant:
             norm=None if sound is None else length(sound),
             model_bytes=len(self._held.model),
             gains=[] if sound is None else learner.layout.gains(sound),
+            trains=bool(learner.size),
         )
 
     def train(self, round: Round, _: list[bytes]) -> list[bytes]:
@@ -82,6 +92,8 @@ class Participant:
             if self._name not in round[Opening].sites or round.get(Challenge) or round.get(Intake):
                 raise Refused(f"round {round.number} asks no update of this site")
             self._held.require_current()
+            if self._pacer and not self._pacer.has_offered(round):
+                return self._abstain(round, "it has lost the update that it offered")
             if fault := self._make_update(round[Opening]):
                 return self._abstain(round, fault)
         self._ledger.append(Update.model_validate_json(self._memory["update"]["record"]))
@@ -123,6 +135,7 @@ class Participant:
             norm=norm,
             examples=self._learner.examples,
             gains=gains,
+            milliseconds=0 if self._pacer else self._learner.milliseconds,
         )
         kept = {"record": record.model_dump_json().encode(), "payload": payload, **self._learner.left}
         self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
@@ -177,7 +190,10 @@ class Participant:
         model, errors = self._held.start(opening), {}
         for site, payload in zip(sites, payloads, strict=True):
             update = self._key().open_update(payload, opening.parameters)[: opening.parameters]
-            if (error := self._learner.error(model, update * (opening.bound / NORM), opening)) is not None:
+            peers = self._learner.apply(model, update * (opening.bound / NORM), opening)
+            if self._pacer:
+                self._pacer.meet(round.number, site, peers)
+            if (error := self._learner.error(peers)) is not None:
                 errors[site] = _LARGEST_CLAIM if _claim(error) is None else error
         self._ledger.append(Scores(round=round.number, errors=errors))
 
@@ -187,20 +203,11 @@ class Participant:
             self._ledger.append(Vote(round=round.number, accept=False, model=None, error_before=None, error_after=None))
 
     def vote(self, round: Round, payloads: list[bytes]) -> None:
-        # The sum's hash is on disk in the ledger's copy, which takes no second weighing for a round.
-        opening, weighing = round[Opening], round[Weighing]
-        _require_hash(payloads, weighing.sum)
+        _require_hash(payloads, round[Weighing].sum)
         if self._name in round.all(Vote):
             return
         self._held.require_current()
-        mean = self._key().open_sum(payloads.pop(), opening.parameters)
-        mean /= sum(weighing.weights.values()) * NORM
-        model = None
-        if _has_implied_norm(round, mean):
-            mean *= opening.bound
-            model = self._learner.apply(self._held.start(opening), mean[: opening.parameters], opening)
-            self._held.consider(model)
-        del mean
+        model = self._open(round, payloads)
         digest = sha256(model) if model else None
         before = (
             self._errors[self._held.digest]
@@ -215,21 +222,44 @@ class Participant:
         )
         self._ledger.append(self._learner.conduct.vote(vote))
 
+    def follow(self, round: Round, payloads: list[bytes]) -> None:
+        """Add the sum of a round that has closed without this site's vote."""
+        if round[Outcome].verdict == "accepted" and self._held.is_behind:
+            _require_hash(payloads, round[Weighing].sum)
+            if self._held.holds(round.number - 1):
+                self._open(round, payloads)
+                self._held.follow_ledger()
+            if not self._held.holds(round.number):
+                self._held.require_current()
+
     def find(self, round: Round, payloads: list[bytes]) -> None:
         _require_hash(payloads, round[Probe].projections)
         sites = round[Intake].sites
         over = self._key().oversized(payloads[0], len(sites), sketched=bool(round[Intake].products))
         self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
 
+    def _open(self, round: Round, payloads: list[bytes]) -> bytes | None:
+        """The model that the sum leads to, unless that fails the norm check."""
+        # The sum's hash is on disk in the ledger's copy, which takes no second weighing for a round.
+        opening = round[Opening]
+        mean = self._key().open_sum(payloads.pop(), opening.parameters)
+        mean /= sum(round[Weighing].weights.values()) * NORM
+        if not _has_implied_norm(round, mean):
+            return None
+        mean *= opening.bound
+        model = self._learner.apply(self._held.start(opening), mean[: opening.parameters], opening)
+        self._held.consider(model, round.number)
+        return model
+
     def _update(self, number: int) -> Floats:
+        if self._pacer:
+            return self._learner.sent(self._pacer.update(self._transcript.round(number)[Opening]), number)
         if number == 1 and self._held.digest == self._held.first_digest:
             if self._first_update is None:
                 self._first_update = self._learner.train(self._learner.first_model, 1, None)
             return self._first_update
-        last = self._transcript.round(number - 1)
-        sizes = [last.all(Update)[site].examples for site in last[Intake].sites] if last.number else []
         start = self._held.start(self._transcript.round(number)[Opening])
-        return self._learner.train(start, number, statistics.median(sizes) if sizes else None)
+        return self._learner.train(start, number, self._transcript.round(number - 1).typical_size)
 
     def _heading(self) -> Floats:
         self._held.require_current()

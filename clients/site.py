@@ -16,7 +16,7 @@ from ..ledger.store import Store
 from ..proto import files, steps
 from ..proto.charter import Charter
 from ..proto.errors import BractError, Refused
-from ..proto.records import Outcome, Ready, Result, Snapshot
+from ..proto.records import Outcome, Ready, Result, Snapshot, Weighing
 from ..proto.steps import Step
 from ..proto.transcript import Round
 from ..strategies import chartered_strategy
@@ -26,7 +26,9 @@ from .holding import Holding
 from .keys import KeyRing
 from .learner import Learner
 from .memory import Memory
+from .pacer import Pacer
 from .participant import Participant
+from .trainer import Background
 
 _logger = logging.getLogger(__name__)
 
@@ -45,7 +47,15 @@ class Site:
         self._keys = KeyRing(self.identity, self.membership, self._memory)
         self._held = Holding(learner, self._transcript, self._memory)
         self._standing = Standing(folder, self.identity, self._ledger)
-        self._participant = Participant(learner, self._ledger, self._memory, lambda: self._keys.key, self._held)
+        self.wake: Callable[[], object] = lambda: None
+        """Another thread calls it when the site should `look` again."""
+        self._pacer = None
+        if self._referee.lobby:
+            worker = Background(learner.twin(), lambda: self.wake())
+            self._pacer = Pacer(learner, self._referee, self._ledger, self._memory, self._held, worker)
+        self._participant = Participant(
+            learner, self._ledger, self._memory, lambda: self._keys.key, self._held, self._pacer
+        )
         files.write(folder / files.CLEANING, learner.cleaning.model_dump_json().encode(), secret=True)
         self._announced = len(self._transcript.closed)
         self._ended_at_start = self.log.ended
@@ -53,6 +63,8 @@ class Site:
         """Whether the run has ended and the model is in the site's folder."""
 
     def close(self) -> None:
+        if self._pacer:
+            self._pacer.stop()
         self._ledger.close()
 
     def message_limit(self) -> int:
@@ -76,14 +88,16 @@ class Site:
         if self.log.ended:
             self._ledger.cosign()
             return self._leave()
-        return self._standing.consider_proposal()
+        self._standing.consider_proposal()
+        return self._pace()
 
     def respond(self, step: Step, round: int, payloads: list[bytes]) -> list[bytes]:
         """The reply's payloads. Raises `Refused` if the ledger does not bear the request out."""
         self.look()
         if self.has_left:
             return []
-        self._standing.require_accepted()
+        if objection := self._standing.objection:
+            raise Refused(objection)
         if not self._referee.replays:
             raise BractError(
                 f"The server runs strategy {self.membership.charter.terms.strategy.name!r} with the code "
@@ -105,9 +119,21 @@ class Site:
         records = self._transcript.round(round)
         if step not in handlers:
             raise Refused("the run has not ended")
-        if records.get(Outcome):
+        if self._pacer and (records.get(Outcome) or (step is Step.ANSWER and records.get(Weighing))):
+            if step is Step.VOTE and round not in self._referee.unreplayed:  # the round did not need to wait
+                self._participant.follow(records, payloads)
+            reply = None
+        elif records.get(Outcome):
             raise Refused(f"round {round} has closed since it was asked")
-        return handlers[step](records, payloads) or []
+        else:
+            reply = handlers[step](records, payloads)
+        self._pace()
+        return reply or []
+
+    def _pace(self) -> None:
+        if self._pacer and self._referee.replays and not self._standing.objection:
+            self._held.follow_ledger()
+            self._pacer.look()
 
     def _join(self, run: Round, _: list[bytes]) -> list[bytes]:
         if not self._transcript.rounds and self._name not in self._transcript.run.all(Ready):
@@ -132,6 +158,8 @@ class Site:
         self._held.require_current()
         if self._name not in self._transcript.run.all(Result):
             metrics = self._learner.metrics(self._held.model)
+            if self._pacer and (own := self._pacer.own_model()) and (name := self._learner.task.headline) in metrics:
+                metrics[f"own_{name}"] = self._learner.metrics(own)[name]
             finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
             self._ledger.append(Result(model=self._held.digest, metrics=finite))
 
@@ -145,5 +173,7 @@ class Site:
             )
         if preview := self._learner.preview(self._held.model):
             files.write(self._folder / files.PREVIEW, preview.model_dump_json().encode(), secret=True)
+        if self._pacer and (own := self._pacer.own_model()):
+            files.write(self._folder / files.OWN_MODEL, own, secret=True)
         files.write(path, self._held.model)
         self.has_left = True

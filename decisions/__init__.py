@@ -1,6 +1,7 @@
-"""Paper 2's decisions: trained models and an expert's rules, fused into a ranked list of solutions."""
+"""Trained models in use: their predictions, and paper 2's decisions, which fuse them with an expert's rules."""
 
 from .answer import Answer, Case, Fit, Solution
 from .decision import decide
+from .prediction import predict
 
-__all__ = ["Answer", "Case", "Fit", "Solution", "decide"]
+__all__ = ["Answer", "Case", "Fit", "Solution", "decide", "predict"]

@@ -11,7 +11,6 @@ import pandas as pd
 from ..proto.errors import BractError
 from ..proto.schema import suggest
 from ..tasks.table import Table, column_key, first_line, is_missing, named, read_numbers, read_table
-from ..tasks.training import class_key
 from .contents import CLASS, Kind, text_key
 
 IMAGE, NAME, SOLUTION = "image", "name", "solution"

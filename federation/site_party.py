@@ -13,10 +13,9 @@ from ..proto.charter import Charter
 from ..proto.config import SiteConfig
 from ..proto.errors import BractError, Refused
 from ..proto.files import PathLike
-from ..proto.schema import suggest
 from ..report.summary import Summary
 from ..strategies import chartered_strategy, rules
-from ..tasks import TASKS
+from ..tasks import TASKS, own_options
 from .folders import occupied, require_keys, stored_log
 
 if TYPE_CHECKING:
@@ -34,6 +33,7 @@ def run_client(
     data: PathLike,
     charter: PathLike | None = None,
     accept: str | None = None,
+    reference: PathLike | None = None,
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
     confirm: Confirm | None = None,
@@ -41,7 +41,8 @@ def run_client(
     """Take part in the run, or the rest of it, and leave the model and this site's report in `folder`.
 
     A charter needs `accept` or `confirm` the first time only, and without `charter` the last accepted one counts.
-    `settings` say how the site's file is read, such as `{"value": "load_mw"}`.
+    `settings` say how the site's file is read, such as `{"value": "load_mw"}`. `reference` is public data, on which
+    an asynchronous strategy's reputation compares models.
     """
     folder = Path(folder)
     with occupied(folder, remedy=_ENROLL) as identity:
@@ -66,7 +67,10 @@ def run_client(
         from ..clients.site import Site
         from ..report.folder import publish
 
-        site = Site(folder, given, _learner(identity.name, given, Path(data).expanduser(), device, settings or {}))
+        public = Path(reference).expanduser() if reference else None
+        site = Site(
+            folder, given, _learner(identity.name, given, Path(data).expanduser(), public, device, settings or {})
+        )
         acceptance.accept(folder, given)
         attend(site)
         return publish(folder, out=folder, site=identity.name)
@@ -124,16 +128,17 @@ def describe(charter: Charter, reader: str = "") -> str:
     return "\n".join([*lines, f"Fingerprint: {charter.fingerprint}"])
 
 
-def _learner(name: str, charter: Charter, data: Path, device: str, settings: Mapping[str, Any]) -> "Learner":
+def _learner(
+    name: str, charter: Charter, data: Path, reference: Path | None, device: str, settings: Mapping[str, Any]
+) -> "Learner":
     from ..clients.conduct import Conduct
     from ..clients.learner import Learner
 
-    allowed = TASKS.find(charter.terms.task.name).site_options
-    own = {key.removeprefix("task."): value for key, value in settings.items()}
-    for key in own.keys() - allowed:
-        raise BractError(f"A site cannot set {key!r}.", suggest(key, allowed))
+    allowed, own = TASKS.find(charter.terms.task.name).site_options, own_options(charter.terms.task, settings)
     try:
-        learner = Learner(name, charter.terms, SiteConfig(data=data, device=device, **own), Conduct())
+        learner = Learner(
+            name, charter.terms, SiteConfig(data=data, reference=reference, device=device, **own), Conduct()
+        )
     except BractError as error:
         if not (named := re.findall(r"\btask\.(\w+)", error.remedy)):
             raise

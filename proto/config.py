@@ -47,6 +47,11 @@ class Choice(OpenTable):
 
     name: str
 
+    @property
+    def is_file(self) -> bool:
+        """Whether it names `file.py:Class`."""
+        return ".py:" in self.name
+
 
 class TaskChoice(Choice):
     name: str = "forecast"
@@ -54,11 +59,6 @@ class TaskChoice(Choice):
 
 class StrategyChoice(Choice):
     name: str = "poq"
-
-    @property
-    def is_file(self) -> bool:
-        """Whether it names `file.py:Class`."""
-        return ".py:" in self.name
 
     @property
     def is_flowers(self) -> bool:
@@ -129,10 +129,15 @@ class SiteConfig(OpenTable):
     data: Path
     attack: str | None = None
     device: str = "auto"
+    slowdown: float = Field(1, ge=1, le=1000)
+    """How many times as long it takes to train and to validate."""
+    reference: Path | None = None
 
 
 class Config(Terms):
     split: Split | None = None
+    reference: Path | None = None
+    """Public data in the task's format, on which sites compare models for their reputation."""
     sites: dict[SiteName, SiteConfig] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -165,7 +170,7 @@ def parse_toml(text: str, source: Path) -> dict[str, Any]:
 
 def load_terms(path: Path) -> Terms:
     """Read a configuration for real sites. The tables that are a simulation's do not count."""
-    simulated = ("sites", "split", ARENA)
+    simulated = ("sites", "split", "reference", ARENA)
     return validate(Terms, {key: value for key, value in _read_table(path).items() if key not in simulated})
 
 
@@ -199,6 +204,7 @@ def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
         name: site.model_copy(
             update={
                 "data": folder / site.data.expanduser(),
+                "reference": (public := site.reference or config.reference) and folder / public.expanduser(),
                 "attack": str(folder / site.attack) if site.attack and ".py:" in site.attack else site.attack,
             }
         )

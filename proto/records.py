@@ -87,7 +87,7 @@ class Code(RunRecord):
 
 
 class Ready(RunRecord):
-    """A site has its data. The norm of its first update helps to set the first bound."""
+    """A site has its data. The norm of its first update helps to set the first bound, unless offers do that."""
 
     kind: Literal["ready"] = "ready"
     model: Digest
@@ -95,6 +95,24 @@ class Ready(RunRecord):
     norm: Amount | None
     model_bytes: Tally = 0
     gains: Gains = Field(default_factory=list)
+    trains: bool = True
+
+
+class Offer(RunRecord):
+    """In an asynchronous run, a site has an update for the next round that opens."""
+
+    kind: Literal["offer"] = "offer"
+    base: Tally
+    """How many rounds had closed when it began to train."""
+    passes: Tally
+    milliseconds: Tally
+    """How long those took."""
+    moved: Amount
+    """How far its reputation has moved (paper 3, eq 11)."""
+    norm: Amount | None
+    gains: Gains = Field(default_factory=list)
+    repeat: Tally = 0
+    """How often it has offered this update before, to rounds that opened nothing."""
 
 
 class Opening(RoundRecord):
@@ -105,6 +123,8 @@ class Opening(RoundRecord):
     parameters: int
     bound: float
     gains: Gains = Field(default_factory=list)
+    refused: list[Text] = Field(default_factory=list)
+    """Those who have offered an update from too old a model."""
 
 
 class Snapshot(RoundRecord):
@@ -123,6 +143,8 @@ class Update(RoundRecord):
     norm: Amount
     examples: Tally
     gains: Gains = Field(default_factory=list)
+    milliseconds: Tally = 0
+    """How long it trained, where no offer says so."""
 
 
 class Abstention(RoundRecord):
@@ -159,6 +181,8 @@ class Intake(RoundRecord):
     check_seed: Digest | None
     products: Digest | None
     progress: Digest | None = None
+    milliseconds: dict[Text, Tally] = Field(default_factory=dict)
+    """In an asynchronous run, how long each update took to come once the server had asked for it."""
 
 
 class Answer(RoundRecord):
@@ -232,6 +256,8 @@ class Outcome(RoundRecord):
     cause: Literal["worse", "norm", "products", "disagreement", "too-few"] | None
     model: Digest
     banned: list[Text]
+    resting: list[Text] = Field(default_factory=list)
+    """In an asynchronous run, those who are not selected to train now."""
     bytes_up: Tally = 0
     bytes_down: Tally = 0
 
@@ -267,7 +293,7 @@ class End(RunRecord):
 
 
 Record = Annotated[
-    Founding | Proposal | Consent | Amendment | Dealing | Keys | Code | Ready | Opening | Snapshot | Update
+    Founding | Proposal | Consent | Amendment | Dealing | Keys | Code | Ready | Offer | Opening | Snapshot | Update
     | Abstention | Challenge | Sketch | Intake | Answer | Scores | Weighing | Vote | Probe | Finding | Outcome | Result
     | End,
     Field(discriminator="kind"),

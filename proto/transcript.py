@@ -1,5 +1,6 @@
 """A ledger's records, filed by round, kind and author."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -14,25 +15,32 @@ from .records import (
     End,
     Entry,
     Founding,
+    Intake,
     Keys,
+    Offer,
     Opening,
     Outcome,
     Record,
     RoundRecord,
     RunRecord,
     Sketch,
+    Update,
     Weighing,
 )
 
 R = TypeVar("R", bound=RunRecord | RoundRecord)
+Offers = dict[str, list[Offer]]
+"""By site. The last one stands."""
+MOST_OFFERS = 2
+"""By a site for a round: one from too old a model, and one more."""
 
 
 class Round:
     """The records of one round. An author has at most one of each kind."""
 
-    def __init__(self, number: int, charter: Charter, keys: Keys | None = None) -> None:
-        """The charter and the keys are those in force when the round opened."""
-        self.number, self.charter, self.keys = number, charter, keys
+    def __init__(self, number: int, charter: Charter, keys: Keys | None = None, offers: Offers | None = None) -> None:
+        """The charter and the keys are those in force when the round opened, and the offers those made for it."""
+        self.number, self.charter, self.keys, self.offers = number, charter, keys, offers or {}
         self._records: defaultdict[type, dict[str, Any]] = defaultdict(dict)
 
     def __str__(self) -> str:
@@ -56,6 +64,16 @@ class Round:
         guide = challenge.guide if (challenge := self.get(Challenge)) else None
         return self.all(Sketch)[guide].heading if guide in self.all(Sketch) else None
 
+    @property
+    def typical_size(self) -> float | None:
+        """The median of the sizes that were claimed for the updates that it took in."""
+        sizes = [self.all(Update)[site].examples for site in intake.sites] if (intake := self.get(Intake)) else []
+        return statistics.median(sizes) if sizes else None
+
+    def staleness(self, site: str) -> int:
+        """How many rounds closed between the start of a site's training and this one's opening."""
+        return self.number - 1 - self.offers[site][-1].base if site in self.offers else 0
+
     def __getitem__(self, kind: type[R]) -> R:
         if (record := self.get(kind)) is None:
             raise Refused(f"round {self.number} has no {kind.__name__.lower()} on record")
@@ -68,6 +86,8 @@ class Transcript:
         self.membership = Membership(charter)
         self.run = Round(0, charter)
         self.rounds: list[Round] = []
+        self.offers: Offers = {}
+        """Those for the next round."""
         self.codes: list[tuple[int, str]] = []
         """Each code that a plug-in strategy has had, with the first round that it weighed."""
 
@@ -117,10 +137,16 @@ class Transcript:
             self.codes.append(
                 (len(self.rounds) + (not self.rounds or bool(self.rounds[-1].get(Weighing))), record.digest)
             )
+        elif isinstance(record, Offer):
+            if record.base > len(self.closed) or len(self.offers.get(author, ())) == MOST_OFFERS:
+                raise Refused(f"{author} offers too often, or from a model that is yet to come")
+            self.offers.setdefault(author, []).append(record)
+            return
         elif isinstance(record, Opening):
             if not (self.between_rounds and record.round == len(self.rounds) + 1):
                 raise Refused(f"round {record.round} cannot open now")
-            self.rounds.append(Round(record.round, self.charter, self.membership.keys))
+            self.rounds.append(Round(record.round, self.charter, self.membership.keys, self.offers))
+            self.offers = {}
         elif author in self.round(record.round).all(type(record)):
             raise Refused(f"{author} already has a record of kind {record.kind} in round {record.round}")
         elif record.by_server and self.round(record.round).get(Outcome):

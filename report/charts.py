@@ -8,12 +8,14 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..proto.preview import Preview
 from .summary import RoundSummary
+from .timeline import Spell
 
 _MOST_NAMED = 10
 _STYLE: Any = {
@@ -57,6 +59,24 @@ def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     axes.set(xlabel="round")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.figure.colorbar(image, format=PercentFormatter(1, decimals=0), label="share of the sum", aspect=10)
+    return _svg(axes)
+
+
+@mpl.rc_context(_STYLE)
+def timeline_chart(spells: list[Spell], sites: list[str]) -> str:
+    axes, rows = _axes(height=1.2 + 0.3 * len(sites)), {site: row for row, site in enumerate(sites)}
+    bars = {
+        ("waited", "#d5dad7"): [[(each.trained, rows[each.site]), (each.closed, rows[each.site])] for each in spells],
+        ("trained", "#1a8f4a"): [[(each.began, rows[each.site]), (each.trained, rows[each.site])] for each in spells],
+    }
+    for (label, colour), lines in bars.items():
+        axes.add_collection(LineCollection(lines, colors=colour, linewidths=10, label=label))
+    for fate, marker, colour in (("spoke", "|", "black"), ("refused", "x", "#a23b12")):
+        if marks := [(each.closed, rows[each.site]) for each in spells if each.fate == fate]:
+            axes.plot(*np.transpose(marks), marker, color=colour, markersize=14, label=fate)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set_yticks(range(len(sites)), sites)
+    axes.set(xlabel="seconds", xlim=(0, None), ylim=(len(sites) - 0.5, -0.5))
     return _svg(axes)
 
 

@@ -10,13 +10,15 @@ from ..ledger.log import Log
 from ..proto.preview import Preview
 from . import charts
 from .summary import RoundSummary, Summary
+from .timeline import spells
 
-_MOST_PREVIEWS = 12
+_MOST_PREVIEWS, _MOST_TIMED = 12, 40
 
 
 def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str) -> str:
     """The page. `audited` is the audit's finding in a sentence."""
     sites = list(summary.sites)
+    timed = [spell for spell in spells(log) if spell.site in sites[:_MOST_TIMED]]
     template = jinja2.Template(
         files(__package__).joinpath("page.html").read_text(encoding="utf-8"),
         autoescape=True,
@@ -37,6 +39,7 @@ def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dic
             metrics=list(dict.fromkeys(name for site in summary.sites.values() for name in site.metrics)),
             error_chart=charts.error_chart(rounds, sites) if rounds else "",
             weight_chart=charts.weight_chart(rounds, sites) if rounds else "",
+            timeline=charts.timeline_chart(timed, sites[:_MOST_TIMED]) if timed else "",
             previews={site: charts.preview_chart(previews[site]) for site in list(previews)[:_MOST_PREVIEWS]},
             blocks=[
                 (

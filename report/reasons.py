@@ -11,7 +11,9 @@ def reasons(round: Round, noted: dict[str, str], explained: dict[str, str]) -> d
 
     def reason(site: str) -> str:
         if site not in round[Opening].sites:
-            return "It was not asked to train in this round."
+            if site in round[Opening].refused:
+                return "Its update was from too old a model, and was refused."
+            return "It had no update on offer." if round.offers else "It was not asked to train in this round."
         if site in round[Intake].left_out or site in weighing.unfit:
             return f"It was {noted[site][noted[site].index('left out') :]}."
         unopened = "" if weighing.weights else f" Nothing was opened: {round[Outcome].reason}."

@@ -10,7 +10,7 @@ from ..audit.findings import notes
 from ..ledger.log import Log
 from ..proto.cleaning import Cleaning
 from ..proto.errors import listed
-from ..proto.records import End, Founding, Outcome, Result, Vote, Weighing
+from ..proto.records import End, Founding, Intake, Outcome, Result, Vote, Weighing
 from ..proto.schema import Frozen
 from ..proto.transcript import Round
 from .baselines import Baselines, Metrics
@@ -42,6 +42,8 @@ class SiteSummary(Frozen):
     model_sha256: str | None
     attack: str | None
     """What a simulation had this site do. It is not from the ledger, and no defence saw it."""
+    exchanges: int = 0
+    """How many of its updates rounds took in."""
     cleaning: Cleaning | None = None
     """Only in a simulation's summary, and the site's own."""
 
@@ -126,6 +128,7 @@ def summarise(
                 metrics=results[site].metrics if site in results else {},
                 model_sha256=results[site].model if site in results else None,
                 attack=attacks.get(site),
+                exchanges=sum(site in round[Intake].sites for round in log.transcript.closed),
                 cleaning=cleanings.get(site),
             )
             for site in members

@@ -12,6 +12,7 @@ from ..proto.errors import listed
 from ..proto.status import SiteStatus, Status
 from ..strategies import rules
 
+OFFER = "offer"
 _NAMES = TypeAdapter(frozenset[str])
 
 
@@ -57,6 +58,8 @@ class Attendance:
             healthy = {site for site in charter.members if site in connected and site not in self.refusals}
             if self.seconds_left is not None:
                 doing = f"Step {self.step} waits for {names}, for at most {max(self.seconds_left, 0):.0f} s more."
+            elif self.step == OFFER and len(healthy) >= max(charter.quorum, rules.fewest_contributors(charter)):
+                doing = f"The next round opens when enough sites have offered an update. Yet to offer: {names}."
             elif healthy.intersection(awaited) and rules.enough(charter, healthy):
                 doing = f"Step {self.step} waits for {names}. The deadline starts once a quorum has answered."
             else:

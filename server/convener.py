@@ -1,4 +1,4 @@
-"""What the server sees to between rounds: the charter, the members and the key."""
+"""What the server sees to between rounds: the charter, the members, the key and any offers."""
 
 import logging
 import time
@@ -12,9 +12,13 @@ from ..proto.errors import BractError, Refused
 from ..proto.records import Amendment, Dealing, Founding, Proposal, Ready, Record
 from ..proto.steps import Step
 from ..strategies import rules
+from .attendance import OFFER
 from .desk import Desk
 from .roster import Roster
+from .usher import Usher
 
+_CALL_SECONDS = 2
+"""How often the server looks whether a site that offers nothing lacks the model."""
 _logger = logging.getLogger(__name__)
 
 
@@ -72,6 +76,27 @@ class Convener:
             else:
                 return
             roster.joined.clear()
+
+    def await_offers(self) -> bool:
+        """Return when an asynchronous round is due; or with False, if the members or the key need seeing to first."""
+        roster, attendance = self._roster, self._desk.attendance
+        usher = Usher(self._desk.referee, called := time.monotonic())
+
+        def is_due() -> bool:
+            return usher.is_due(roster.connected(), time.monotonic())
+
+        while not is_due():
+            if self._membership.approved or roster.complaints - self._heeded:
+                return False
+            if time.monotonic() > called + _CALL_SECONDS:
+                self.propose()
+                roster.joined -= {*usher.awaited} & roster.connected()
+                roster.gather(lambda: True, is_due)
+                called = time.monotonic()
+            attendance.step, attendance.awaited, attendance.seconds_left = OFFER, usher.awaited, None
+            roster.pause(min(0.25, max(0.02, (time.monotonic() - usher.began) / 30)))
+        attendance.awaited = []
+        return True
 
     def calculator(self) -> Calculator[Any]:
         if not (keys := self._membership.keys):

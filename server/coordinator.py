@@ -18,7 +18,14 @@ class Coordinator:
     def __init__(self, grid: Grid, desk: Desk) -> None:
         self._ledger, self._payloads, self._referee = desk.ledger, desk.payloads, desk.referee
         self._log, self._transcript = desk.ledger.log, desk.ledger.transcript
-        self._roster = Roster(grid, desk.ledger, desk.payloads, desk.attendance, lambda: self._convener.propose())
+        self._roster = Roster(
+            grid,
+            desk.ledger,
+            desk.payloads,
+            desk.attendance,
+            lambda: self._convener.propose(),
+            asynchronous=bool(desk.referee.lobby),
+        )
         self._convener: Convener = Convener(desk, self._roster)
         self._player = Player(
             desk.referee, desk.ledger, self._roster, desk.payloads, desk.secret, self._convener.calculator
@@ -36,6 +43,8 @@ class Coordinator:
         while not self._referee.status:
             if self._transcript.between_rounds:
                 self._convener.convene()
+                if self._referee.lobby and not self._convener.await_offers():
+                    continue
                 self._ledger.decide(self._referee.opening)
             self._player.play(self._transcript.rounds[-1])
             self._cosign()
@@ -55,7 +64,7 @@ class Coordinator:
 
     def _cosign(self) -> None:
         block = len(self._transcript.closed)
-        self._roster.ask(Step.COSIGN, until=lambda _: self._log.is_final(block))
+        self._roster.ask(Step.COSIGN, until=lambda _: self._log.is_final(block), settled=lambda _: True)
         last, keys = self._transcript.closed[-1], self._transcript.membership.keys
         if self._keeps:  # an audit works these out again from the rest
             self._payloads.discard([last[Weighing].sum, last[Intake].products, last[Intake].progress])

@@ -39,6 +39,7 @@ class Sites(Protocol):
 
     bytes_up: int
     bytes_down: int
+    milliseconds: dict[str, int]
 
     def ask(
         self,
@@ -48,6 +49,7 @@ class Sites(Protocol):
         *,
         sites: Iterable[str] | None = None,
         until: Callable[[Replies], object] | None = None,
+        settled: Callable[[Replies], object] | None = None,
     ) -> Replies: ...
 
     def recall(self, step: Step, round: int, signed: dict[str, str]) -> None: ...
@@ -110,6 +112,7 @@ class Player:
     def _take_in(self, round: Round) -> Updates:
         sites = round[Opening].sites
         sent = self._roster.ask(Step.TRAIN, round.number, sites=sites, until=self._can_hide(sites))
+        took = {site: self._roster.milliseconds.get(site, 0) for site in sent if self._referee.lobby}
         sketches = None
         if self._referee.needs_products(sites):
             if not round.get(Challenge):
@@ -140,6 +143,7 @@ class Player:
             check_seed=seed,
             products=products,
             progress=progress,
+            milliseconds=took,
         )
         self._ledger.decide(lambda: intake)
         return updates
@@ -150,6 +154,8 @@ class Player:
         quorum, fewest = (min(count, len(sites)) for count in (charter.quorum, rules.fewest_contributors(charter)))
 
         def suffice(replies: Replies) -> bool:
+            if self._referee.lobby:  # whoever is missing now can offer to the next round
+                return rules.enough(charter, self._roster.connected())
             # A strategy that asked only a few may have asked one that is gone, and another round can ask others.
             if len(sites) < charter.quorum and not self._roster.connected().intersection(sites).difference(replies):
                 return True
@@ -204,16 +210,21 @@ class Player:
             lists = (steps.numbers_in([payload]) for payloads in replies.values() for payload in payloads[:2])
             return {Answer.digest(numbers): numbers for numbers in lists}
 
-        def settled(replies: Replies) -> bool:
+        def suffice(replies: Replies) -> bool:
             agreed = {self._referee.agreed_products(round), self._referee.agreed_progress(round)} - {None}
             return agreed <= answers(replies).keys() and rules.enough(round.charter, round.all(Answer))
+
+        def settled(_: Replies) -> object:
+            return self._referee.agreed_products(round) and (self._referee.agreed_progress(round) or not progress)
 
         intake = round[Intake]
         products = self._kept(
             intake.products, lambda: rounds.products(self._calculator(), updates, round, intake.check_seed)
         )
         progress = [self._kept(intake.progress, lambda: self._progress(round, updates))] if intake.progress else []
-        return answers(self._roster.ask(Step.ANSWER, round.number, [products, *progress], until=settled))
+        return answers(
+            self._roster.ask(Step.ANSWER, round.number, [products, *progress], until=suffice, settled=settled)
+        )
 
     def _progress(self, round: Round, updates: Updates) -> bytes:
         return rounds.progress(self._calculator(), updates, self._payloads[round.heading])
@@ -242,7 +253,13 @@ class Player:
 
     def _ask_until(self, kind: type[Scores | Vote | Finding], step: Step, round: Round, *payloads: bytes) -> None:
         """Send ciphertexts, until enough sites have put their word on them on the ledger."""
-        self._roster.ask(step, round.number, payloads, until=lambda _: rules.enough(round.charter, round.all(kind)))
+        self._roster.ask(
+            step,
+            round.number,
+            payloads,
+            until=lambda _: rules.enough(round.charter, round.all(kind)),
+            settled=lambda _: kind is Vote and rules.is_settled(round.charter, round.all(Vote)),
+        )
 
     def _kept(self, digest: str | None, compute: Callable[[], bytes]) -> bytes:
         """A ciphertext that the server has made before. If its disk has lost it, it comes out the same again."""

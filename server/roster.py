@@ -27,6 +27,8 @@ Conversation = Generator[Request, list[bytes], list[bytes]]
 _TICK = 0.5
 _PATIENCE_TICKS = 6
 """How long a site may be unconnected before that is worth saying."""
+_BACKLOG = 8
+"""The most messages that wait for a site that is slow to answer. Past that it catches up by a snapshot."""
 _logger = logging.getLogger(__name__)
 
 
@@ -43,12 +45,21 @@ class _Call:
 class Roster:
     """A step waits without end for the replies that it needs, and one deadline more for the rest.
 
-    A site that misses that deadline is not waited for again until it answers.
+    A site that misses that deadline is not waited for again until it answers. Once an asynchronous run is under
+    way, no step waits for a site that is not connected.
     """
 
     def __init__(
-        self, grid: Grid, ledger: LedgerClient, payloads: Payloads, attendance: Attendance, tick: Callable[[], None]
+        self,
+        grid: Grid,
+        ledger: LedgerClient,
+        payloads: Payloads,
+        attendance: Attendance,
+        tick: Callable[[], None],
+        *,
+        asynchronous: bool,
     ) -> None:
+        self._asynchronous = asynchronous
         self._grid, self._ledger, self._payloads, self._tick = grid, ledger, payloads, tick
         self._attendance, self._transcript = attendance, ledger.log.transcript
         self._calls: dict[str, _Call] = {}
@@ -59,11 +70,18 @@ class Roster:
         self.complaints: set[tuple[str, str]] = set()
         """Who could not use whose key."""
         self.bytes_up = self.bytes_down = 0
+        self.milliseconds: dict[str, int] = {}
+        """How long each site's last reply took."""
 
-    def gather(self, until: Callable[[], object]) -> None:
+    def gather(self, until: Callable[[], object], settled: Callable[[], object] = bool) -> None:
         """Bring every member that can be reached up to date."""
         away = [site for site in self._transcript.charter.members if site not in self.joined]
-        self._converse(Step.JOIN, away, self._join, lambda _: until(), wait_for_unconnected=True)
+        self._converse(Step.JOIN, away, self._join, lambda _: until(), True, lambda _: settled())
+
+    def pause(self, seconds: float) -> None:
+        """Take in late replies, and then what is new on the ledger."""
+        self._listen(seconds, {})
+        self._ledger.sync()
 
     def ask(
         self,
@@ -73,17 +91,31 @@ class Roster:
         *,
         sites: Iterable[str] | None = None,
         until: Callable[[Replies], object] | None = None,
+        settled: Callable[[Replies], object] | None = None,
         wait_for_unconnected: bool = True,
     ) -> Replies:
-        """The replies of `sites`, by default all. `until` says if they suffice, by default once they are a quorum."""
+        """The replies of `sites`, by default all. `until` says if they suffice, by default once they are a quorum.
+
+        `settled` says if no more could change the result. An asynchronous run then goes on, and the rest follow.
+        """
+        asked = set()
 
         def conversation(site: str) -> Conversation:
             yield from self._join(site)
+            asked.add(site)
             return (yield site, step, round, payloads)
 
         charter = self._transcript.charter
         wanted = list(charter.members if sites is None else sites)
-        return self._converse(step, wanted, conversation, until or partial(rules.enough, charter), wait_for_unconnected)
+        settled = settled if self._asynchronous else None
+        replies = self._converse(
+            step, wanted, conversation, until or partial(rules.enough, charter), wait_for_unconnected, settled
+        )
+        backlog = Counter(call.to for call in self._calls.values())
+        for site in (self.joined & self.connected()).intersection(wanted) - asked if settled else ():
+            if step in (Step.VOTE, Step.COSIGN) and backlog[site] < _BACKLOG:
+                self._send((site, step, round, payloads), site, None)
+        return replies
 
     def recall(self, step: Step, round: int, signed: dict[str, str]) -> None:
         """Have sites send again the payloads that they signed and the server's disk has lost."""
@@ -136,7 +168,9 @@ class Roster:
         begin: Callable[[str], Conversation],
         until: Callable[[Replies], object],
         wait_for_unconnected: bool,
+        settled: Callable[[Replies], object] | None = None,
     ) -> Replies:
+        wait_for_unconnected &= not (self._asynchronous and self._transcript.rounds)
         attendance, deadline = self._attendance, self._transcript.charter.terms.deadline
         attendance.step = step.name.lower()
         replies: Replies = {}
@@ -155,6 +189,8 @@ class Roster:
                 awaited = [
                     site for site in awaited if site not in excused and (wait_for_unconnected or site in connected)
                 ]
+                if settled and settled(replies):
+                    awaited = []
                 if not awaited or waited >= deadline:
                     self._give_up(awaited)
                     return replies
@@ -188,8 +224,10 @@ class Roster:
         for message in messages:
             call = self._calls.pop(message.metadata.reply_to_message_id)
             self._attendance.silent -= {call.to}
-            if call.conversation and message.has_error():
+            self.milliseconds[call.to] = round(1000 * (time.monotonic() - call.sent))
+            if message.has_error() and (call.conversation or self._asynchronous):
                 self.joined.discard(call.to)
+            if call.conversation and message.has_error():
                 refusal = Refused(f"it refused: {printable(message.error.reason or ''):.300}")
                 self._advance(call.about, call.conversation, refusal, replies)
             elif call.conversation:
@@ -212,11 +250,14 @@ class Roster:
         except Refused as refusal:
             self._attendance.refusals[site] = refusal.cause
         else:
-            to, step, round, payloads = request
-            self.bytes_down += sum(map(len, payloads))
-            message = Message(steps.wrap(round, payloads), node_id(to), step.value, group_id=str(round))
-            (identifier,) = self._grid.push_messages([message])
-            self._calls[identifier] = _Call(to, site, conversation, time.monotonic())
+            self._send(request, site, conversation)
+
+    def _send(self, request: Request, about: str, conversation: Conversation | None) -> None:
+        to, step, round, payloads = request
+        self.bytes_down += sum(map(len, payloads))
+        message = Message(steps.wrap(round, payloads), node_id(to), step.value, group_id=str(round))
+        (identifier,) = self._grid.push_messages([message])
+        self._calls[identifier] = _Call(to, about, conversation, time.monotonic())
 
     def _give_up(self, awaited: list[str]) -> None:
         late = {call.to for call in self._calls.values() if call.about in awaited}

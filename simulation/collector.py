@@ -66,6 +66,9 @@ class Collector:
         files.write(out / stores.FILE, self._ledger.export())
         for site in self._finishers()[:1]:
             files.write(out / files.MODEL, (self._site_folder(site) / files.MODEL).read_bytes())
+        for site in self._finishers():
+            if (own := self._site_folder(site) / files.OWN_MODEL).exists():
+                files.write(out / f"{site}.{files.OWN_MODEL}", own.read_bytes())
         try:
             audited = str(audit(out, strategy=self._file))
         except BractError as error:

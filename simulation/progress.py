@@ -33,6 +33,8 @@ class Progress:
             if site.attack:
                 deed = _DEEDS.get(site.attack, f"attacks with {Path(site.attack).name}")
                 say(f"Site {name} {deed}. The others are not told.", style="yellow")
+            if site.slowdown > 1:
+                say(f"Site {name} is {site.slowdown:g} times slower.")
 
     def _heading(self) -> None:
         config, say = self._config, self._console.print
@@ -60,6 +62,7 @@ class Progress:
         for name, site in summary.sites.items():
             figures = (f"{site.metrics[metric]:.4g}" if metric in site.metrics else "-" for metric in metrics)
             table.add_row(f"{name} ({site.attack})" if site.attack else name, f"{site.weight:.1%}", *figures)
+        self._console.width = 1000  # a table is never squeezed
         self._console.print(table)
         if baselines := summary.baselines:
             table = _table(baselines.metric, ("federated", "pooled", "alone"))

@@ -17,7 +17,8 @@ class Rereader(Learner):
 
     def __init__(self, job: str, name: str, config: Config, conduct: Conduct, home: Path) -> None:
         self._job, self._options = job, repr(config.sites[name].options)
-        super().__init__(name, config.terms, config.sites[name], conduct, home=home, split=config.split)
+        site = config.sites[name].model_copy(update={"slowdown": 1})  # nobody here goes by the real clock
+        super().__init__(name, config.terms, site, conduct, home=home, split=config.split)
 
     def _read(self, path: Path, place: torch.device) -> Any:
         if any(key[0] != self._job for key in _loaded):

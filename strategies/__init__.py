@@ -7,6 +7,7 @@ from ..proto.config import Terms
 from ..proto.errors import BractError
 from ..proto.plugins import Catalogue, faults, is_built_in
 from ..proto.schema import validate
+from .asynchronous import Asynchronous, Pace, Waiting
 from .base import Evidence, State, Strategy, Weights
 from .fedavg import FedAvg, FedProx
 from .fltrust import FLTrust
@@ -14,11 +15,13 @@ from .geometric_median import GeometricMedian
 from .multi_krum import MultiKrum
 from .poq import PoQ
 from .relay import Relay
+from .reputation import Reputation
 from .stand_in import StandIn
 
 __all__ = [
-    "STRATEGIES", "Evidence", "FLTrust", "FedAvg", "FedProx", "GeometricMedian", "MultiKrum", "PoQ", "Relay", "State",
-    "Strategy", "Weights", "chartered_strategy", "check_strategy", "make_strategy",
+    "STRATEGIES", "Asynchronous", "Evidence", "FLTrust", "FedAvg", "FedProx", "GeometricMedian", "MultiKrum", "Pace",
+    "PoQ", "Relay", "Reputation", "State", "Strategy", "Waiting", "Weights", "chartered_strategy", "check_strategy",
+    "make_strategy",
 ]  # fmt: skip
 
 STRATEGIES: Catalogue[Strategy] = Catalogue(
@@ -28,6 +31,7 @@ STRATEGIES: Catalogue[Strategy] = Catalogue(
     "bract.strategies.Strategy",
     {
         "poq": PoQ,
+        "reputation": Reputation,
         "fedavg": FedAvg,
         "fedprox": FedProx,
         "multi-krum": MultiKrum,

@@ -42,6 +42,8 @@ class Evidence:
     """Each site's share of the last round's sum, if that was vetoed."""
     tested: dict[str, dict[str, float]] = field(default_factory=dict)
     """Under open scoring, `tested[a][b]` is the error that a claims for b's model on its own validation data."""
+    staleness: dict[str, int] = field(default_factory=dict)
+    """How many rounds old the model is that each site claims to have trained from. 0 unless the run is asynchronous."""
 
     @property
     def norms(self) -> Floats:

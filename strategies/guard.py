@@ -4,12 +4,15 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..proto import plugins
+from ..proto.records import Offer
+from .asynchronous import Asynchronous, Pace, Waiting
 from .base import Evidence, State, Strategy, Weights
 
 Result = TypeVar("Result")
@@ -23,6 +26,7 @@ class Guarded:
     def __init__(self, strategy: Strategy, name: str) -> None:
         self._strategy, self._title = strategy, f"Strategy {name!r}"
         self.needs_products, self.needs_progress = strategy.needs_products, strategy.needs_progress
+        self.asynchronous = strategy if isinstance(strategy, Asynchronous) else None
         self._is_plugin = not plugins.is_built_in(type(strategy))
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
@@ -43,12 +47,20 @@ class Guarded:
         return self._call(self._strategy.explain, parse, evidence.round, state, evidence)
 
     def select(self, state: State, sites: list[str], round: int) -> list[str]:
-        def parse(result: Any) -> list[str]:
-            if not isinstance(result, list | tuple | set) or not all(site in sites for site in result):
-                raise _Wrong(f"selected {result!r:.60}, which is not a list of the given sites")
-            return [site for site in sites if site in result]
+        return self._call(self._strategy.select, partial(_some, sites), round, state, sites, round) if sites else []
 
-        return self._call(self._strategy.select, parse, round, state, sites, round) if sites else []
+    def speaks(self, offer: Offer, round: int, rounds: int) -> bool:
+        assert self.asynchronous
+        return self._call(self.asynchronous.speaks, bool, round, offer, round, rounds)
+
+    def is_due(self, state: State, waiting: Waiting) -> bool:
+        assert self.asynchronous
+        return self._call(self.asynchronous.is_due, bool, waiting.round, state, waiting)
+
+    def rest(self, state: State, paces: dict[str, Pace], round: int, fewest: int) -> list[str]:
+        assert self.asynchronous
+        idle = [site for site, pace in paces.items() if pace.is_idle]
+        return self._call(self.asynchronous.rest, partial(_some, idle), round, state, paces, round, fewest)
 
     def _call(self, method: Callable[..., Any], parse: Callable[[Any], Result], round: int, *given: object) -> Result:
         """A plug-in gets copies, so that changing them does no harm."""
@@ -59,6 +71,12 @@ class Guarded:
             except _Wrong as wrong:
                 place = plugins.returned_at(method, *deepcopy(given))
                 raise plugins.fault(self._title, f"{wrong} in round {round}", place) from None
+
+
+def _some(sites: list[str], result: Any) -> list[str]:
+    if not isinstance(result, list | tuple | set) or not all(site in sites for site in result):
+        raise _Wrong(f"selected {result!r:.60}, which is not a list of the given sites")
+    return [site for site in sites if site in result]
 
 
 def _weights(given: Mapping[Any, Any], sites: list[str]) -> Weights:

@@ -16,6 +16,7 @@ _SHORT = (0.3, 0.1)
 _AGREEMENT = (-0.03, -0.10)
 _TESTED = (1.5, 2.0)
 
+CLEAR = "Nothing counts against it, so it has full quality."
 _CLIP = 1.6
 _RECENT, _MIDDLING = 0.6, 0.8
 """The decays of what must show within a round or two, and within five or so."""
@@ -60,7 +61,7 @@ class PoQ(Strategy):
                     finding = check.finding.format(check.figure[index])
                     said.append(f"{finding}, which costs {1 - trust:.0%} of {'the rest' if said else 'its quality'}.")
                     left *= trust
-            return " ".join(said) or "Nothing counts against it, so it has full quality."
+            return " ".join(said) or CLEAR
 
         return {site: findings(index) for index, site in enumerate(evidence.sites)}
 

@@ -4,7 +4,7 @@ The server asks the referee what to sign. Each site and the audit ask the same r
 server signed that. A restarted server rebuilds its state from the ledger the same way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -24,6 +24,7 @@ from ..proto.records import (
     Entry,
     Finding,
     Intake,
+    Offer,
     Opening,
     Outcome,
     Probe,
@@ -37,8 +38,10 @@ from ..proto.records import (
 from ..proto.schema import Frozen
 from ..proto.transcript import Round, Transcript
 from . import rules
+from .asynchronous import Waiting
 from .base import Evidence, State, Strategy, Weights
 from .guard import Guarded
+from .lobby import Lobby
 
 
 class Referee:
@@ -52,7 +55,11 @@ class Referee:
         """The rounds whose qualities it took on trust."""
         self.reasons: dict[int, dict[str, str]] = {}
         """If it `explains`: by round and site, the strategy's words."""
-        self._claims: dict[str, Ready | Update] = {}
+        self.lobby = (
+            Lobby(transcript, self.strategy.asynchronous) if self.strategy and self.strategy.asynchronous else None
+        )
+        """Only an asynchronous run has one."""
+        self._claims: dict[str, Ready | Offer | Update] = {}
         self._misguided: dict[str, int] = {}
         """The last round in which a site was the guide, and no heading came of it. Another then takes over."""
         self._state: State = {}
@@ -96,14 +103,32 @@ class Referee:
             start = rules.decide(self.charter, {site: (each.model, each.parameters) for site, each in ready.items()})
             if start is None:
                 raise Refused("The sites built different first models.", "Give them the same Bract, torch and task.")
-            self._follow(ready, 1.0)
+            if not self.lobby:
+                self._follow(ready, 1.0)
             model, parameters = start
-        sites = self._eligible()
-        if self.strategy and self.replays:
+        sites, refused = self._eligible(), []
+        if self.lobby:
+            sites, refused = self.lobby.offering(sites, len(closed) + 1), self.lobby.refused(sites, len(closed) + 1)
+        elif self.strategy and self.replays:
             sites = self.strategy.select(self._state, sites, len(closed) + 1)
         return Opening(
-            round=len(closed) + 1, sites=sites, model=model, parameters=parameters, bound=self._bound, gains=self._gains
+            round=len(closed) + 1,
+            sites=sites,
+            model=model,
+            parameters=parameters,
+            bound=self._bound,
+            gains=self._gains,
+            refused=refused,
         )
+
+    def waiting(self, connected: Container[str], seconds: float) -> Waiting:
+        assert self.lobby
+        return self.lobby.waiting(self._eligible(), connected, seconds)
+
+    def is_due(self, waiting: Waiting) -> bool:
+        """Whether the strategy would have an asynchronous round open now."""
+        assert self.strategy
+        return self.strategy.is_due(self._state, waiting)
 
     def needs_products(self, sites: list[str]) -> bool:
         assert self.strategy
@@ -147,6 +172,14 @@ class Referee:
 
     def outcome(self, round: Round) -> Outcome:
         """The round's outcome, but for its traffic."""
+        verdict = self._verdict(round)
+        if not (self.lobby and self.strategy):
+            return verdict
+        paces = self.lobby.paces([site for site in self._eligible() if site not in verdict.banned], round)
+        resting = self.strategy.rest(self._state, paces, round.number, rules.fewest_contributors(self.charter))
+        return verdict.model_copy(update={"resting": resting})
+
+    def _verdict(self, round: Round) -> Outcome:
         weighing, votes = round[Weighing], round.all(Vote)
         found = rules.decide(self.charter, {site: tuple(each.oversized) for site, each in round.all(Finding).items()})
         banned = [site for site in round[Intake].sites if site in (found or ()) and round.get(Probe)]
@@ -167,7 +200,7 @@ class Referee:
 
     def needs_probe(self, round: Round) -> bool:
         """Whether a check has failed that names nobody."""
-        return self.outcome(round).cause in ("norm", "products")
+        return self._verdict(round).cause in ("norm", "products")
 
     def end(self) -> End:
         if not self.status:
@@ -179,7 +212,11 @@ class Referee:
         round = self.transcript.round(entry.record.round)
         match entry.record:
             case Opening() as record:
-                _expect(record, self.opening(), but=[] if self.replays else ["sites"])
+                # Which offers count, and so help to set the bound, is for the strategy's options to say.
+                unknown = ["sites", *(["refused", "bound", "gains"] if round.offers and not self.lobby else [])]
+                _expect(record, self.opening(), but=[] if self.replays else unknown)
+            case Offer() as record if self.lobby and not self.lobby.is_too_old(record, len(self.transcript.rounds) + 1):
+                self._follow(self._claims | {entry.author: record}, self._bound)
             case Code() if self.strategy and not self.code:
                 raise Refused("the strategy is built in, and has no code to record")
             case Update() as record:
@@ -193,7 +230,9 @@ class Referee:
             case Probe() if not self.needs_probe(round):
                 raise Refused("no check has failed that would call for a probe")
             case Outcome() as record:
-                _expect(record, self.outcome(round), but=["bytes_up", "bytes_down"])
+                _expect(
+                    record, self.outcome(round), but=["bytes_up", "bytes_down", *(() if self.replays else ["resting"])]
+                )
                 self._close(round, record)
             case End() as record:
                 _expect(record, self.end(), but=["milliseconds"])
@@ -309,13 +348,14 @@ class Referee:
             anchor=self.charter.terms.anchor,
             last_votes=self._last_votes,
             last_vetoed=self._last_vetoed,
+            staleness={site: round.staleness(site) for site in examples},
             tested={site: each.errors for site, each in round.all(Scores).items() if self.needs_scores(round)},
         )
 
     def _eligible(self) -> list[str]:
         return [site for site, party in self.charter.members.items() if party.signing_key not in self._banned]
 
-    def _follow(self, claims: Mapping[str, Ready | Update], bound: float) -> None:
+    def _follow(self, claims: Mapping[str, Ready | Offer | Update], bound: float) -> None:
         """Set the next round's bound and gains."""
         norms = {site: claim.norm for site, claim in claims.items() if claim.norm is not None}
         self._claims = {site: claims[site] for site in norms}
@@ -333,6 +373,8 @@ class Referee:
         self._stalls = 0 if outcome.verdict == "accepted" else self._stalls + 1
         self._last_vetoed = round[Weighing].shares if outcome.verdict == "vetoed" else {}
         self._last_votes = dict(round.all(Vote))
+        if self.lobby:
+            self.lobby.close(round)
 
 
 def _expect(actual: Frozen, expected: Frozen, *, but: list[str]) -> None:

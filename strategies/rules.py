@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ..crypto.fixed import TOTAL_WEIGHT
 from ..proto.charter import Charter
+from ..proto.records import Vote
 from .base import Weights
 
 Value = TypeVar("Value", bound=Hashable)
@@ -32,10 +33,20 @@ def enough(charter: Charter, said: Iterable[str]) -> bool:
     return bool(decide(charter, dict.fromkeys(said, True)))
 
 
+def is_settled(charter: Charter, votes: Mapping[str, Vote]) -> bool:
+    """Whether no further vote could change the verdict."""
+    verdict = decide(charter, {site: (vote.model, vote.accept) for site, vote in votes.items()})
+    return verdict is not None
+
+
 def bound_of(norms: Mapping[str, float], anchor: str | None) -> float | None:
     """The bound that follows the norms that sites claim. A minority's lies cannot move a median far."""
     typical = norms[anchor] if anchor and anchor in norms else statistics.median(norms.values() or [0])
     return _BOUND_FACTOR * typical if typical > 1e-100 else None
+
+
+def typical_norm(bound: float) -> float:
+    return bound / _BOUND_FACTOR
 
 
 def next_bound(charter: Charter, norms: Mapping[str, float], previous: float) -> float:

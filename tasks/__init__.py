@@ -13,7 +13,7 @@ from ..proto.plugins import Catalogue, faults, is_built_in
 from ..proto.schema import Options, suggest, validate
 from .base import Task, Turn
 
-__all__ = ["TASKS", "Task", "Turn", "check_task", "faults_of", "make_task", "options_of"]
+__all__ = ["TASKS", "Task", "Turn", "check_task", "faults_of", "make_task", "options_of", "own_options"]
 
 _OPTIONS = {
     "forecast": "forecast.options:ForecastOptions",
@@ -60,6 +60,14 @@ def make_task(
         task = kind({**choice.options, **(own or {})})
     task.home = home or task.home
     return task
+
+
+def own_options(choice: Choice, settings: Mapping[str, Any], home: Path | None = None) -> dict[str, Any]:
+    """What `--set` gives, or `BractError` unless a site may set that for itself."""
+    allowed, own = TASKS.find(choice.name, home).site_options, {k.removeprefix("task."): v for k, v in settings.items()}
+    for key in own.keys() - allowed:
+        raise BractError(f"A site cannot set {key!r}.", suggest(key, allowed))
+    return own
 
 
 def faults_of(kind: type, choice: Choice) -> AbstractContextManager[None]:

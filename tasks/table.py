@@ -108,7 +108,9 @@ def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
     return column.str.fullmatch(f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?")
 
 
-def read_numbers(table: Table, column: "pd.Series[str]", *, decimal: str | None, remedy: str = _SET_DECIMAL) -> "pd.Series[float]":
+def read_numbers(
+    table: Table, column: "pd.Series[str]", *, decimal: str | None, remedy: str = _SET_DECIMAL
+) -> "pd.Series[float]":
     """A column's numbers, with NaN where one is missing. `remedy` is for a mark that could mean two things."""
     given = column[~is_missing(column)]
     fits = {mark: is_number(given, mark) for mark in decimal or ".,"}

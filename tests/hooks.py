@@ -228,3 +228,15 @@ def die_at_every_step(folder, name, rounds):
         @around(LedgerClient, "cosign")
         def _(cosign, self):
             return bracket("last cosignature" if len(self.log.checkpoints) > 3 else "cosignature", lambda: cosign(self))
+
+
+@Hook
+def hold(owner, method, root, name):
+    """Each call waits until the file `name` is in `root`, and one that waits says so by `name.waits`."""
+
+    @around(owner, method)
+    def _(call, *arguments):
+        while not (root / name).exists():
+            (root / f"{name}.waits").touch()
+            time.sleep(0.02)
+        return call(*arguments)

@@ -16,6 +16,8 @@ class Bout:
     attackers: tuple[str, ...] = ()
     unattacked: bytes | None = None
     """The model that the same strategy reaches when nobody attacks."""
+    haste: float = 1
+    """In an asynchronous run, how many times faster than the fastest other site the attackers are."""
 
     def run(self) -> "Score":
         from .fight import fight  # only a worker needs torch

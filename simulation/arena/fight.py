@@ -34,6 +34,7 @@ def fight(bout: Bout) -> Score:
 
 class _Contender(Rereader):
     forge: Callable[[str, int, bytes, float | None], Floats] | None = None
+    forge_offered: Callable[[str, int], Floats] | None = None
 
     def __init__(self, name: str, bout: Bout, conduct: Conduct) -> None:
         self._trained: dict[int, Floats] = {}
@@ -43,6 +44,9 @@ class _Contender(Rereader):
         if self.forge:
             return self.forge(self.name, round, model, typical_size)
         return self.own(model, round, typical_size)
+
+    def sent(self, honest: Floats, round: int) -> Floats:
+        return self.forge_offered(self.name, round) if self.forge_offered else super().sent(honest, round)
 
     def own(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """Trained once, for the attackers to see and for the site to send."""
@@ -59,13 +63,18 @@ class _Fight:
         }
         self._attackers = [site for name, site in self._sites.items() if name in bout.attackers]
         self._honest = [site for name, site in self._sites.items() if name not in bout.attackers and site.size]
-        self._ring = Ring(bout.config.terms, self._sites, bout.home)
+        slowdowns = {name: site.slowdown for name, site in bout.config.sites.items()}
+        slowdowns |= dict.fromkeys(bout.attackers, min(slowdowns.values()) / bout.haste)
+        self._ring = Ring(bout.config.terms, self._sites, bout.home, slowdowns)
         self._forged: dict[int, dict[str, Floats]] = {}
 
     def run(self) -> Score:
         first_updates = {}
         for site in self._attackers if isinstance(self._attack, Collusion) else []:
-            site.forge, first_updates[site.name] = self._forge, site.own(site.first_model, 1, None)
+            if self._ring.pacers:
+                site.forge_offered = self._forge_offered
+            else:
+                site.forge, first_updates[site.name] = self._forge, site.own(site.first_model, 1, None)
         model = self._ring.play(first_updates)
         rounds, task = self._ring.transcript.closed, self._honest[0].task
         metrics = {site.name: site.metrics(model) for site in self._honest}
@@ -91,38 +100,56 @@ class _Fight:
         return statistics.fmean(shares)
 
     def _forge(self, name: str, round: int, model: bytes, typical_size: float | None) -> Floats:
-        assert isinstance(self._attack, Collusion)
         if round not in self._forged:
-            honest, own = (
-                np.array([site.own(model, round, typical_size) for site in sites])
-                for sites in (self._honest, self._attackers)
-            )
-
-            def train(conduct: Conduct) -> Floats:
-                fitted = (s.fit(model, round, typical_size, conduct.data(s.task, s.data)) for s in self._attackers)
-                return np.array([*fitted])
-
-            before = cache(lambda: [site.error(model) or 0 for site in self._honest])
-            random = np.random.default_rng([self._bout.config.seed, round])
-            heading = self._attackers[0].heading(model)
-            scene = Scene(
-                round, honest, own, heading, random, train, partial(self._error_after, model, honest, heading, before)
-            )
-            forged = np.asarray(self._attack.forge(scene))
-            if forged.shape not in (own.shape, own.shape[1:]):
-                deed = f"forged an array of shape {forged.shape}, not {own.shape} or {own.shape[1:]}"
-                raise fault(f"Attack {self._bout.attack!r}", deed, returned_at(self._attack.forge, scene))
-            rows = np.broadcast_to(forged.astype(float), own.shape)
-            self._forged = {round: {site.name: row for site, row in zip(self._attackers, rows, strict=True)}}
+            updates = {site: site.own(model, round, typical_size) for site in (*self._honest, *self._attackers)}
+            self._conspire(round, model, typical_size, updates)
         return self._forged[round][name]
 
+    def _forge_offered(self, name: str, number: int) -> Floats:
+        """In an asynchronous run, the attackers see the updates of the round's sites."""
+        if number not in self._forged:
+            opening, pacers = self._ring.transcript.round(number)[Opening], self._ring.pacers
+            updates = {self._sites[site]: pacers[site].update(opening) for site in opening.sites}
+            model, typical_size = self._ring.start(opening), self._ring.transcript.round(number - 1).typical_size
+            self._conspire(number, model, typical_size, updates)
+        return self._forged[number][name]
+
+    def _conspire(
+        self, round: int, model: bytes, typical_size: float | None, updates: dict[_Contender, Floats]
+    ) -> None:
+        assert isinstance(self._attack, Collusion)
+        victims, attackers = ([site for site in sites if site in updates] for sites in (self._honest, self._attackers))
+        own = np.array([updates[site] for site in attackers])
+        honest = np.array([updates[site] for site in victims]).reshape(-1, own.shape[1])
+
+        def train(conduct: Conduct) -> Floats:
+            return np.array([s.fit(model, round, typical_size, conduct.data(s.task, s.data)) for s in attackers])
+
+        before = cache(lambda: [site.error(model) or 0 for site in self._honest])
+        random = np.random.default_rng([self._bout.config.seed, round])
+        heading = attackers[0].heading(model)
+        error_after = partial(self._error_after, model, [*victims, *attackers], honest, heading, before)
+        scene = Scene(round, honest if victims else own, own, heading, random, train, error_after)
+        forged = np.asarray(self._attack.forge(scene))
+        if forged.shape not in (own.shape, own.shape[1:]):
+            deed = f"forged an array of shape {forged.shape}, not {own.shape} or {own.shape[1:]}"
+            raise fault(f"Attack {self._bout.attack!r}", deed, returned_at(self._attack.forge, scene))
+        rows = np.broadcast_to(forged.astype(float), own.shape)
+        self._forged = {round: {site.name: row for site, row in zip(attackers, rows, strict=True)}}
+
     def _error_after(
-        self, model: bytes, honest: Floats, heading: Floats, before: Callable[[], list[float]], forged: Floats
+        self,
+        model: bytes,
+        sites: list[_Contender],
+        honest: Floats,
+        heading: Floats,
+        before: Callable[[], list[float]],
+        forged: Floats,
     ) -> float | None:
         """The round as the attackers can work it out beforehand, from the strategy's own code and state."""
-        round, sites = self._ring.transcript.rounds[-1], [*self._honest, *self._attackers]
+        round = self._ring.transcript.rounds[-1]
         bound, guest = round[Opening].bound, self._ring.player.guest
-        updates = np.vstack([honest, np.broadcast_to(forged, (len(self._attackers), honest.shape[1]))])
+        updates = np.vstack([honest, np.broadcast_to(forged, (len(sites) - len(honest), honest.shape[1]))])
         updates *= bound / np.linalg.norm(updates, axis=1, keepdims=True).clip(bound)
         examples = {site.name: site.examples for site in sites}
         if guest:

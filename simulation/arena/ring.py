@@ -12,6 +12,7 @@ from typing import Any
 
 from ...clients.holding import Holding
 from ...clients.learner import Learner
+from ...clients.pacer import Pacer
 from ...clients.participant import Participant
 from ...crypto.cipher import Calculator, SiteKey
 from ...crypto.ckks import CkksCalculator, CkksKey, generate_keys
@@ -21,18 +22,23 @@ from ...proto import flower
 from ...proto.charter import Charter, Party, Service, sha256
 from ...proto.config import LEDGER, SERVER, Terms
 from ...proto.errors import Refused
-from ...proto.records import Code, Entry, Founding, Keys, Record
+from ...proto.records import Code, Entry, Founding, Keys, Opening, Record
 from ...proto.steps import Step
 from ...proto.transcript import Transcript
 from ...server.player import Player
 from ...server.roster import Replies
 from ...server.secret import simulated_secret
+from ...server.usher import Usher
 from ...strategies import make_strategy
 from ...strategies.referee import Referee
+from .clock import ROUND, Clock, Clocked
 
 
 class Ring:
-    def __init__(self, terms: Terms, learners: Mapping[str, Learner], home: Path) -> None:
+    def __init__(
+        self, terms: Terms, learners: Mapping[str, Learner], home: Path, slowdowns: Mapping[str, float] | None = None
+    ) -> None:
+        """`slowdowns` count in an asynchronous run."""
         strategy = make_strategy(terms, home)
         services = {name: Service(address="arena:0", party=_party(name)) for name in (SERVER, LEDGER)}
         charter = Charter(
@@ -52,12 +58,17 @@ class Ring:
         key, calculator = self._deal()
 
         self._holdings, self._sites = dict[str, Holding](), dict[str, Participant]()
+        self.clock, self.pacers = Clock(slowdowns or {}, terms.seed), dict[str, Pacer]()
         for name, learner in learners.items():
             memory: Any = defaultdict(dict)
             self._holdings[name] = held = Holding(learner, self.transcript, memory)
-            self._sites[name] = Participant(learner, _Pen(self.referee, name), memory, lambda: key, held)
+            pen = _Pen(self.referee, name)
+            if self.referee.lobby:
+                self.pacers[name] = Pacer(learner, self.referee, pen, memory, held, Clocked(self.clock, learner))
+            self._sites[name] = Participant(learner, pen, memory, lambda: key, held, self.pacers.get(name))
         self._shelf, self._refusals = _Shelf(), dict[str, str]()
         self.bytes_up = self.bytes_down = 0
+        self.milliseconds = dict.fromkeys(learners, int(1000 * ROUND))
         secret = simulated_secret(terms.seed)
         self.player = Player(self.referee, self._server, self, self._shelf, secret, lambda: calculator)
 
@@ -66,12 +77,21 @@ class Ring:
         for name, site in self._sites.items():
             _Pen(self.referee, name).append(site.ready(first_updates.get(name)))
         while not self.referee.status:
+            if self.pacers:
+                self._await_offers()
             self._server.decide(self.referee.opening)
+            end = self.clock.now + ROUND * bool(self.pacers)
+            while self.clock.now < end:
+                self._let_train(end)
             self.player.play(self.transcript.rounds[-1])
             self._shelf.clear()
             for held in self._holdings.values():
                 held.follow_ledger()
         return next(held.model for held in self._holdings.values() if not held.is_behind)
+
+    def start(self, opening: Opening) -> bytes:
+        """The model that the open round starts from."""
+        return next(held.start(opening) for held in self._holdings.values() if not held.is_behind)
 
     def ask(
         self,
@@ -81,6 +101,7 @@ class Ring:
         *,
         sites: Iterable[str] | None = None,
         until: Callable[[Replies], object] | None = None,
+        settled: Callable[[Replies], object] | None = None,
     ) -> Replies:
         replies = {}
         for name in self._sites if sites is None else sites:
@@ -98,6 +119,17 @@ class Ring:
 
     def why_absent(self, site: str) -> str:
         return self._refusals.get(site, "")
+
+    def _await_offers(self) -> None:
+        usher = Usher(self.referee, self.clock.now)
+        self._let_train(self.clock.now)
+        while not usher.is_due(self.connected(), self.clock.now):
+            self._let_train(self.clock.now + ROUND)
+
+    def _let_train(self, until: float) -> None:
+        self.clock.advance(until)
+        for pacer in self.pacers.values():
+            pacer.look()
 
     def _deal(self) -> tuple[SiteKey, Calculator[Any]]:
         charter = self.transcript.charter

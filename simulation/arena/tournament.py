@@ -44,6 +44,7 @@ class _Plan(Options):
     attackers: Annotated[tuple[Count, ...], _Listed] = ()
     seeds: Annotated[tuple[Annotated[int, Field(strict=True, ge=0, lt=2**63)], ...], _Listed] = ()
     encryption: Literal["ckks", "none"] = "none"
+    haste: float = Field(4, ge=0.01, le=100)
     workers: Count | None = None
 
 
@@ -176,7 +177,14 @@ class _Tournament:
             fewest = min(config.min_contributors, len(honest))
             changes |= {"sites": honest, "min_contributors": fewest, "scoring": "closed"}
         attacking = attackers if attack != NO_ATTACK else ()
-        return Bout(self._id, config.model_copy(update=changes), self._home, self._attacks.get(attack), attacking)
+        return Bout(
+            self._id,
+            config.model_copy(update=changes),
+            self._home,
+            self._attacks.get(attack),
+            attacking,
+            haste=self._plan.haste,
+        )
 
     def _attackers(self, count: int, seed: int) -> tuple[str, ...]:
         """Drawn by the seed, from all but the anchor. More attackers include the fewer."""

@@ -44,7 +44,7 @@ class Mimic(Collusion):
     def forge(self, scene: Scene) -> Floats:
         if self._victim is None:
             self._victim = int(np.linalg.norm(scene.honest - scene.mean, axis=1).argmax())
-        copied: Floats = scene.honest[self._victim]
+        copied: Floats = scene.honest[self._victim % len(scene.honest)]  # an asynchronous round has only some
         return copied
 
 

@@ -1,6 +1,8 @@
 """Paper 3's two-layer GCN, whose nodes are a row's features."""
 
+import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor, nn
 
 from ..graph import GraphConvolution
@@ -9,7 +11,7 @@ from .sheet import BUCKETS
 
 _FARTHEST = 8
 """In standard deviations."""
-_SALIENCE_STEPS = 4
+_SALIENCE_STEPS = 24
 
 
 class Labeller(nn.Module):
@@ -48,17 +50,22 @@ class Labeller(nn.Module):
         return rows + spreads * torch.randn_like(rows)
 
     def salience(self, rows: Tensor, labels: Tensor) -> Tensor:
-        """How much each feature adds to the log-odds of a row's label, against a row with nothing in it.
+        """How much each feature adds to the log-odds of a row's label, beside the values that it has in other rows.
 
-        These are integrated gradients (Sundararajan et al., 2017).
+        These are expected gradients (Erion et al., 2021), from normal numbers and no categories.
         """
         nodes, total = self._embed(rows).detach(), torch.zeros_like(rows)
-        for step in range(_SALIENCE_STEPS):
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
-                scores = self._classify(partial := (nodes * (step + 0.5) / _SALIENCE_STEPS).requires_grad_())
-                others = scores.scatter(1, labels[:, None], -torch.inf).logsumexp(dim=1)
-                odds = (scores.gather(1, labels[:, None])[:, 0] - others).sum()
-            total += (torch.autograd.grad(odds, partial)[0] * nodes).sum(dim=2)
+        shares = (np.arange(_SALIENCE_STEPS) + 0.5) / _SALIENCE_STEPS
+        draws = np.random.default_rng(0).permuted(np.outer(ndtri(shares), np.ones(len(self.slopes))), axis=0)
+        usual = nn.functional.pad(
+            nodes.new_tensor(draws)[..., None] * self.slopes.detach(), (0, 0, 0, len(self.categories))
+        )
+        for share, other in zip(shares, usual, strict=True):
+            with torch.enable_grad():
+                scores = self._classify(between := other.lerp(nodes, share).requires_grad_())
+                rivals = scores.scatter(1, labels[:, None], -torch.inf).logsumexp(dim=1)
+                odds = (scores.gather(1, labels[:, None])[:, 0] - rivals).sum()
+            total += (torch.autograd.grad(odds, between)[0] * (nodes - other)).sum(dim=2)
         return total / _SALIENCE_STEPS
 
     def _embed(self, rows: Tensor) -> Tensor:

@@ -70,7 +70,9 @@ class Sheets:
         nearest = torch.empty(len(points), min(_NEIGHBOURS + 1, len(points)), dtype=torch.long, device=points.device)
         for start in range(blocks):
             block = points[start::blocks]
-            found = [torch.cdist(some, block).topk(nearest.shape[1], largest=False)[1] for some in block.split(_BATCH)]
+            found = [
+                torch.cdist(some, block).topk(nearest.shape[1], largest=False)[1] for some in torch.split(block, _BATCH)
+            ]
             nearest[start::blocks] = start + blocks * torch.cat(found)
         return nearest[:, -_NEIGHBOURS:]
 
@@ -195,8 +197,9 @@ class Labelling(Task[Sheets]):
         plain, noisy, beside = model(torch.cat([features[picks], blurred, features[near]])).split(count)
         confidence, guesses = plain.detach().softmax(dim=1).max(dim=1)
         fit = (functional.cross_entropy(noisy, guesses, reduction="none") * (confidence > _SURE)).mean()
-        roughness: Tensor = (plain.softmax(dim=1) - beside.softmax(dim=1)).square().sum(dim=1).mean()
-        return options.unlabelled * fit + options.smoothness * roughness
+        roughness = (plain.softmax(dim=1) - beside.softmax(dim=1)).square().sum(dim=1).mean()
+        loss: Tensor = options.unlabelled * fit + options.smoothness * roughness
+        return loss
 
 
 @torch.no_grad()

@@ -70,9 +70,7 @@ class Trajectory(Task[Scenes]):
                 f"The longest has {int(traffic.age.max()) + 1}.",
                 "Give longer tracks, or lower task.history or task.horizon.",
             )
-        train, validation, test = (
-            ((whole if part else usable) & (parts == part)).nonzero()[:, 0] for part in range(3)
-        )
+        train, validation, test = (((whole if part else usable) & (parts == part)).nonzero()[:, 0] for part in range(3))
         return Scenes(traffic, train, validation, test, pd.factorize(tracks["scene"])[0], cleaner)
 
     def size(self, data: Scenes) -> int:
@@ -113,7 +111,7 @@ class Trajectory(Task[Scenes]):
             raise BractError(f"No vehicle in {path} is in the last two frames of its scene.", "Give more frames.")
         paths = [
             _path(model, traffic.batch(each, options)) * traffic.headings[each, None] + traffic.places[each, None]
-            for each in torch.tensor(rows, device=device).split(_BATCH)
+            for each in torch.split(torch.tensor(rows, device=device), _BATCH)
         ]
         places, coming = torch.cat(paths).flatten().cpu().numpy(), tracks.iloc[rows.repeat(options.horizon)]
         frames = coming["frame"].astype(int) + options.stride * np.tile(np.arange(1, options.horizon + 1), len(rows))

@@ -74,10 +74,10 @@ class Traffic:
         present = agents != rows[:, None]
         present[:, 0] = True
         return Batch(
-            moves=((self.places[past] - self.places[past - 1]) * turn[..., None]).cfloat(),
-            offsets=((self.places[agents] - self.places[rows, None]) * turn).cfloat(),
+            moves=((self.places[past] - self.places[past - 1]) * turn[..., None]).to(torch.cfloat),
+            offsets=((self.places[agents] - self.places[rows, None]) * turn).to(torch.cfloat),
             present=present,
-            future=((self.places[coming] - self.places[rows, None]) * turn).cfloat(),
+            future=((self.places[coming] - self.places[rows, None]) * turn).to(torch.cfloat),
             known=self.seen[coming] & (ahead <= self.left[rows, None]),
         )
 

@@ -1,0 +1,48 @@
+"""`predict`: a finished run's answers to a file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..proto import files
+from ..proto.errors import BractError
+from ..proto.files import PathLike
+
+
+def predict(
+    run: PathLike,
+    data: PathLike,
+    *,
+    out: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    task: str | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """The answers of the model in `run`, a folder or a model's file, as its task gives them. `out` gets them as CSV.
+
+    `settings` say how the file is read, such as `{"decimal": ","}`. `task` is your copy of a simulation's
+    `file.py:Class`.
+    """
+    if out and Path(out).exists():
+        raise BractError(f"{out} exists already.", "Remove it, or choose another name.")
+    from .trained import Trained  # it imports torch
+
+    trained = Trained(Path(run), task, device, settings)
+    with trained.guarded():
+        answers = trained.task.predict(trained.model, Path(data), trained.device)
+    if out:
+        files.write(Path(out), as_csv(answers).encode())
+    return answers
+
+
+def as_csv(answers: pd.DataFrame) -> str:
+    """Text stays text: it cannot steer a terminal, and a spreadsheet does not take it for a formula."""
+    texts = {
+        name: column.str.replace(r"[\x00-\x1f\x7f-\x9f]", " ", regex=True).str.replace(
+            r"^(\s*[=+@-].*[^\d.].*|\s*[=@].*)$", r"'\1", regex=True
+        )
+        for name, column in answers.select_dtypes(["object", "string"]).astype(str).items()
+    }
+    return answers.assign(**{str(name): text for name, text in texts.items()}).to_csv(index=False, lineterminator="\n")

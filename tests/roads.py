@@ -1,0 +1,35 @@
+"""Made-up traffic and tables, in the formats of tasks trajectory and labelling."""
+
+import numpy as np
+import pandas as pd
+
+
+def traffic(scenes=4, vehicles=8, frames=50, seed=0):
+    """Each vehicle takes on the speed of the one ahead, on a road that points anywhere."""
+    random, rows = np.random.default_rng(seed), []
+    for scene in range(scenes):
+        places, speeds = 20.0 * np.arange(vehicles), random.uniform(0.5, 1.5, vehicles)
+        way = np.exp(2j * np.pi * random.random())
+        for frame in range(frames):
+            speeds[:-1] += 0.05 * np.diff(speeds)
+            places += speeds
+            rows += [(f"road-{scene}", frame, f"car{n}", z.real, z.imag) for n, z in enumerate(places * way + 500)]
+    return pd.DataFrame(rows, columns=["scene", "frame", "vehicle", "x", "y"]).round(4)
+
+
+def rings(count=1200, seed=0):
+    """Two rings, which few labels do not outline and the unlabelled rows do. Only `across` and `up` matter."""
+    random = np.random.default_rng(seed)
+    outer = random.random(count) < 0.5
+    points = np.exp(2j * np.pi * random.random(count)) * (1 + outer + 0.08 * random.normal(size=count))
+    columns = {
+        "across": 1013 + 5 * points.real,
+        "up": points.imag / 1000,
+        "shift": random.choice(["day", "night"], count),
+    }
+    return pd.DataFrame({"id": range(count), **columns, "label": np.where(outer, "Outer", "Inner")}).round(7)
+
+
+def saved(table, path, **options):
+    table.to_csv(path, index=False, **options)
+    return path
