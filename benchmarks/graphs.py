@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from joblib import Parallel, delayed
 
 from bract.clients.conduct import Conduct
 from bract.proto.config import load_config
 from bract.simulation.arena.ring import Ring
 from bract.simulation.rereader import Rereader
 from bract.simulation.survey import surveyed
+from bract.simulation.workers import in_workers
 from bract.tasks.labelling import sheet
 from bract.tasks.labelling.task import Rows
 from bract.tasks.metrics import classification
@@ -43,12 +43,17 @@ def federate(path, settings):
     return site, model
 
 
-def configured(folder, name, data, **task):
+def configured(folder, stem, data, **task):
     lines = [f"task.{key} = {json.dumps(value)}" for key, value in task.items()]
-    (path := folder / f"{name}.toml").write_text(
+    (path := folder / f"{stem}.toml").write_text(
         "\n".join([*lines, f"split.data = {json.dumps(str(data))}", "split.sites = 5"])
     )
     return path
+
+
+def for_seeds(work, seeds, settings, *given):
+    calls = [(*given, settings | {"seed": seed}) for seed in seeds]
+    return [*in_workers(work, calls, workers=None, threads=1, remedy="")]
 
 
 def drive(path, settings):
@@ -62,7 +67,7 @@ def trajectory(data, folder, seeds):
             folder, road, data / "ngsim_scenes/ngsim_scenes.csv.gz", name="trajectory", test_scenes=f"*{road}*"
         )
         for name, settings in STRATEGIES.items():
-            runs = Parallel(-1)(delayed(drive)(path, settings | {"seed": seed}) for seed in seeds)
+            runs = for_seeds(drive, seeds, settings, path)
             ade, fde, straight = (
                 statistics.fmean(run[key] for run in runs) for key in ("ade", "fde", "constant_velocity_ade")
             )
@@ -99,11 +104,7 @@ def labelling(data, folder, seeds):
         path = configured(folder, name, folder / f"{name}.csv", name="labelling")
         ways = {"all rows": {}, **{f"labelled rows, noise {n}": ALONE | {"task.noise": n} for n in (0.1, 0.3, 0.6)}}
         for way, settings in ways.items():
-            jobs = (
-                delayed(label)(path, folder / "test.csv", STRATEGIES["reputation"] | settings | {"seed": s})
-                for s in seeds
-            )
-            runs = Parallel(-1)(jobs)
+            runs = for_seeds(label, seeds, STRATEGIES["reputation"] | settings, path, folder / "test.csv")
             accuracy, salient, random = (
                 statistics.fmean(run[key] for run in runs) for key in ("accuracy", "salient_cost", "random_cost")
             )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
+from graphs import for_seeds
 
 from bract.clients.conduct import Conduct
 from bract.proto.config import load_config
@@ -63,6 +63,12 @@ def speed(data, folder, seeds):
             )
 
 
+class Remembering(Rereader):
+    def carry_on(self, *given):
+        self.own, notes = super().carry_on(*given)
+        return self.own, notes
+
+
 class Metered(Ring):
     moved = 0
 
@@ -72,20 +78,14 @@ class Metered(Ring):
         return replies
 
 
-def play(path, settings, slowdowns=()):
+def play(path, slowdowns, settings):
     """Consistency is the share of test images on which a site's last own model agrees with the sites' majority."""
     torch.set_num_threads(1)
     config = load_config(path, settings.items())
-    sites = {name: Rereader("digits", name, config, Conduct(), path.parent) for name in config.sites}
-    own = {}
-    for site in sites.values():
-        site.carry_on = lambda *given, site=site: (
-            own.update({site: (made := type(site).carry_on(site, *given))[0]}),
-            made,
-        )[1]
+    sites = {name: Remembering("digits", name, config, Conduct(), path.parent) for name in config.sites}
     ring = Metered(config.terms, sites, path.parent, dict(zip(sites, slowdowns, strict=False)))
-    accuracy = site.metrics(ring.play({}))["accuracy"]
-    answers = torch.stack([site.load(model)(site.data.test_images).argmax(dim=1) for site, model in own.items()])
+    accuracy = sites["site-1"].metrics(ring.play({}))["accuracy"]
+    answers = torch.stack([site.load(site.own)(site.data.test_images).argmax(dim=1) for site in sites.values()])
     return {
         "accuracy": 100 * accuracy,
         "consistency": 100 * float((answers == answers.mode(dim=0).values).double().mean()),
@@ -107,18 +107,18 @@ def exchanges(data, folder, seeds):
         f"every {passes}": {"rounds": 48 // passes, "strategy.silence": passes, "strategy.threshold": 1e6}
         for passes in (1, 2, 3, 6)
     }
-    ways["by reputation"] = {"rounds": 20, "strategy.silence": 4, "strategy.threshold": 1.5}
+    ways["by reputation"] = {"rounds": 16, "strategy.silence": 4, "strategy.threshold": 1}
     for alpha in (1, 0.2):
         path = configured(folder / "digits.toml", "mnist", data / "mnist", sites=5, dirichlet=alpha, trim=True)
         for label, settings in ways.items():
-            show(f"alpha {alpha}, {label}", Parallel(-1)(delayed(play)(path, settings | {"seed": s}) for s in seeds))
+            show(f"alpha {alpha}, {label}", for_seeds(play, seeds, settings, path, ()))
 
 
 def selection(data, folder, seeds):
     path = configured(folder / "digits.toml", "mnist", data / "mnist", sites=10, dirichlet=0.3, trim=True)
     for way in ("all", "learnt", "random", "fastest"):
         settings = {"rounds": 60, "encryption": "none", "strategy.selection": way}
-        show(way, Parallel(-1)(delayed(play)(path, settings | {"seed": seed}, 2 * SLOWDOWNS) for seed in seeds))
+        show(way, for_seeds(play, seeds, settings, path, 2 * SLOWDOWNS))
 
 
 def poisoning(data, folder, seeds):

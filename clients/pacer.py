@@ -50,7 +50,9 @@ class Pacer:
         self._worker.stop()
 
     def has_offered(self, round: Round) -> bool:
-        return round.offers.get(self._name, [])[-1:] == [self._offer]
+        """Whether it has the round's update. One from a first model other than the federation's is of no use."""
+        is_alike = self._held.first_digest == self._transcript.rounds[0][Opening].model
+        return any(offer == self._offer and (offer.base or is_alike) for offer in round.offers.get(self._name, [])[-1:])
 
     def update(self, opening: Opening) -> Floats:
         """The last offer's, for the model that the round starts from."""
@@ -94,11 +96,9 @@ class Pacer:
         self._pass = self._worker.submit(first_pass)
 
     def _carry_on(self, stint: Stint) -> None:
-        strategy, closed = self._strategy, self._transcript.closed
+        strategy, transcript, closed = self._strategy, self._transcript, self._transcript.closed
         assert self._referee.strategy
-        if self._referee.strategy.speaks(
-            stint.offer, len(self._transcript.rounds) + 1, self._transcript.charter.terms.rounds
-        ):
+        if self._referee.strategy.speaks(stint.offer, len(transcript.rounds) + 1, transcript.charter.terms.rounds):
             self._put(stint)
             self.look()
             return

@@ -20,6 +20,7 @@ _LEAD = 0.5
 _PATIENCE = 1.25
 """How long the majority is given, in its usual times."""
 _DISTRUSTED = 0.1
+_FEWEST = 3
 
 
 class Reputation(Asynchronous):
@@ -61,7 +62,7 @@ class Reputation(Asynchronous):
         defence, trust = PoQ().weigh(state.get("poq", {}), standing.everyone)
         trust = {site: each * standing.harmlessness[site] for site, each in trust.items()}
         # With enough others in good standing, a doubted site need not be let in to make up a sum.
-        least = 0 if sum(each >= _DISTRUSTED for each in trust.values()) >= 3 else DOUBTED
+        least = 0 if sum(each >= _DISTRUSTED for each in trust.values()) >= _FEWEST else DOUBTED
         weights = {
             site: trust[site] * factor if trust[site] >= _DISTRUSTED else least * (trust[site] > 0)
             for site, factor in evidence.by_site(np.prod(self._factors(standing, evidence), axis=0)).items()
@@ -75,7 +76,7 @@ class Reputation(Asynchronous):
         def sentences(site: str, *factors: float) -> str:
             causes = [
                 "The rounds that it had a share in made the model worse",
-                "Its reputation with the round's other sites is below the majority's",
+                "Its reputation with the other sites is below the majority's",
                 f"Its update is {evidence.staleness.get(site)} rounds stale",
                 "It speaks more often than the majority",
             ]

@@ -3,6 +3,7 @@
 import hashlib
 import statistics
 import tomllib
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib.resources import files
@@ -80,7 +81,14 @@ def by_policy(paces: Mapping[str, Pace], selects: Callable[[Floats], bool]) -> l
 
 
 def spared(paces: Mapping[str, Pace], candidates: list[str], training: int) -> list[str]:
-    """The last of `candidates`, as far as that many trusted sites still train. One that is not trusted always does."""
-    free = [site for site in candidates if paces[site].is_trusted and paces[site].quiet < LONGEST_REST]
-    spare = sum(pace.is_trusted for pace in paces.values()) - training
-    return free[max(0, len(free) - spare) :]
+    """Those of `candidates` who can rest, from the last on, such that `training` trusted sites still train.
+
+    A site that is still at work stands in only for a slower one. One that is not trusted never rests.
+    """
+    trusted = {site: pace for site, pace in paces.items() if pace.is_trusted}
+    at_work = sorted(cost(pace) for pace in trusted.values() if not pace.is_idle and cost(pace))
+    idle, resting = sum(pace.is_idle for pace in trusted.values()), list[str]()
+    for site in (site for site in reversed(candidates) if site in trusted and trusted[site].quiet < LONGEST_REST):
+        if idle - len(resting) + bisect(at_work, cost(trusted[site])) > training:
+            resting.append(site)
+    return resting

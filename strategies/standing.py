@@ -15,7 +15,7 @@ _SMALL_ERROR = 0.1
 _CHANGES = (-0.1, 0.5)
 """How far a round's change in error counts. The first rounds' great gains must buy no credit for later."""
 _RECORD, _RECENCY, _RIDGE = 20, 0.85, 0.07
-_HARMFUL, _FORGIVEN = 0.08, 0.01
+_HARMFUL, _FORGIVEN = 0.08, 0.03
 """The rise in error, beyond the majority's, that a site may cause; and how much of its mark fades in a round."""
 _SLOWER = 2
 """A group's pull takes this much longer to show, so PoQ's limit on it rises as in a run so much longer."""
@@ -50,7 +50,11 @@ class Standing:
 
         self._record, before = _record(state, evidence), state.get("marks", {})
         harms = _harms(self._record, evidence.members)
-        self._marks = {site: max(harm, (1 - _FORGIVEN) * before.get(site, 0)) for site, harm in harms.items()}
+        # Only a share in another round can clear a site at once.
+        lasting = {
+            site: (1 - _FORGIVEN) * mark for site, mark in before.items() if not state["shares"].get(site, 0) > 0.05
+        }
+        self._marks = {site: max(harm, lasting.get(site, 0)) for site, harm in harms.items()}
         limit = _HARMFUL + statistics.median_high(self._marks.values())
         factors = ramp(np.array([*self._marks.values()]), limit, 1.5 * limit).clip(DOUBTED)
         self.harmlessness = dict(zip(self._marks, factors.tolist(), strict=True))

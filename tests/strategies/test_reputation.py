@@ -35,7 +35,7 @@ class Run:
         self.reasons = self.strategy.explain(self.state, evidence)
         self.state, weights = self.strategy.weigh(self.state, evidence)
         vote = Vote(round=self.round, accept=True, model=None, error_before=1, error_after=1 + rise)
-        self.votes = dict.fromkeys(self.members, vote)
+        self.votes = dict.fromkeys(self.members, vote) if sum(map(bool, weights.values())) >= 3 else {}
         return weights
 
     def is_due(self, sites, seconds=0.0, trusted=None):
@@ -78,7 +78,7 @@ def test_speaking_in_every_round_earns_no_more_than_an_even_share():
 def test_sites_whose_rounds_keep_making_the_model_worse_lose_their_weight_though_their_updates_look_alike():
     run = Run(list("abcdefg"))
     run.play(run.members)
-    for sites in ["abc", "def", "abg", "cde", "abf", "gcd", "abd", "efg", "abe", "cfg"]:
+    for sites in ["abcd", "efg", "abef", "cdg", "abcg", "def"]:
         run.play(sites, rise=0.25 if "a" in sites else -0.1)
     weights = run.play(run.members)
     assert [site for site, weight in weights.items() if weight < 0.1] == ["a", "b"]
@@ -131,9 +131,9 @@ def test_fastest_first_counts_the_link_and_the_learnt_policy_rests_a_slow_site_t
     assert len({frozenset(Reputation(selection="random").rest({}, sites, round, 3)) for round in range(30)}) > 5
 
 
-def test_the_shipped_policy_earns_more_of_eq_17s_reward_than_chance():
-    learnt, random = (mean_reward(Reputation(selection=way), 5, 1) for way in ("learnt", "random"))
-    assert learnt > random + 0.1
+def test_the_shipped_policy_earns_more_of_eq_17s_reward_than_the_other_ways():
+    learnt, *others = (mean_reward(Reputation(selection=way), 5, 1) for way in ("learnt", "random", "fastest", "all"))
+    assert learnt > max(others)
 
 
 def test_a_trained_policy_goes_into_the_terms_as_plain_arrays(monkeypatch):
