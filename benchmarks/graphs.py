@@ -51,9 +51,11 @@ def configured(folder, stem, data, **task):
     return path
 
 
-def for_seeds(work, seeds, settings, *given):
-    calls = [(*given, settings | {"seed": seed}) for seed in seeds]
-    return [*in_workers(work, calls, workers=None, threads=1, remedy="")]
+def each_way(work, ways, seeds, *given):
+    """Each way's name, and its result for each seed."""
+    calls = [(*given, settings | {"seed": seed}) for settings in ways.values() for seed in seeds]
+    results = in_workers(work, calls, workers=None, threads=1, remedy="")
+    return zip(ways, zip(*[results] * len(seeds), strict=True), strict=True)
 
 
 def drive(path, settings):
@@ -66,8 +68,7 @@ def trajectory(data, folder, seeds):
         path = configured(
             folder, road, data / "ngsim_scenes/ngsim_scenes.csv.gz", name="trajectory", test_scenes=f"*{road}*"
         )
-        for name, settings in STRATEGIES.items():
-            runs = for_seeds(drive, seeds, settings, path)
+        for name, runs in each_way(drive, STRATEGIES, seeds, path):
             ade, fde, straight = (
                 statistics.fmean(run[key] for run in runs) for key in ("ade", "fde", "constant_velocity_ade")
             )
@@ -91,7 +92,8 @@ def tables(data):
 
 
 def label(path, test, settings):
-    site, model = federate(path, {"task.labelled": 0.05, "task.test": 0, "task.validation": 0.05} | settings)
+    few = {"task.labelled": 0.05, "task.test": 0, "task.validation": 0.05}
+    site, model = federate(path, few | STRATEGIES["reputation"] | settings)
     module, options = site.load(model), site.task.options
     table = sheet.read_sheet(test, options, [])
     rows = Rows(torch.tensor(sheet.features_of(table, options)), torch.tensor(sheet.labels_of(table, options)))
@@ -103,8 +105,7 @@ def labelling(data, folder, seeds):
         train.to_csv(folder / f"{name}.csv", index=False), test.to_csv(folder / "test.csv", index=False)
         path = configured(folder, name, folder / f"{name}.csv", name="labelling")
         ways = {"all rows": {}, **{f"labelled rows, noise {n}": ALONE | {"task.noise": n} for n in (0.1, 0.3, 0.6)}}
-        for way, settings in ways.items():
-            runs = for_seeds(label, seeds, STRATEGIES["reputation"] | settings, path, folder / "test.csv")
+        for way, runs in each_way(label, ways, seeds, path, folder / "test.csv"):
             accuracy, salient, random = (
                 statistics.fmean(run[key] for run in runs) for key in ("accuracy", "salient_cost", "random_cost")
             )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from graphs import for_seeds
+from graphs import each_way
 
 from bract.clients.conduct import Conduct
 from bract.proto.config import load_config
@@ -110,15 +110,16 @@ def exchanges(data, folder, seeds):
     ways["by reputation"] = {"rounds": 16, "strategy.silence": 4, "strategy.threshold": 1}
     for alpha in (1, 0.2):
         path = configured(folder / "digits.toml", "mnist", data / "mnist", sites=5, dirichlet=alpha, trim=True)
-        for label, settings in ways.items():
-            show(f"alpha {alpha}, {label}", for_seeds(play, seeds, settings, path, ()))
+        for label, runs in each_way(play, ways, seeds, path, ()):
+            show(f"alpha {alpha}, {label}", runs)
 
 
 def selection(data, folder, seeds):
     path = configured(folder / "digits.toml", "mnist", data / "mnist", sites=10, dirichlet=0.3, trim=True)
-    for way in ("all", "learnt", "random", "fastest"):
-        settings = {"rounds": 60, "encryption": "none", "strategy.selection": way}
-        show(way, for_seeds(play, seeds, settings, path, 2 * SLOWDOWNS))
+    plain = {"rounds": 60, "encryption": "none"}
+    ways = {way: plain | {"strategy.selection": way} for way in ("all", "learnt", "random", "fastest")}
+    for way, runs in each_way(play, ways, seeds, path, 2 * SLOWDOWNS):
+        show(way, runs)
 
 
 def poisoning(data, folder, seeds):

@@ -14,6 +14,7 @@ from torch import Tensor
 from ..split import Labels
 from .options import TrajectoryOptions
 
+_Ways = NDArray[np.complex128]
 _REACH = 60
 """In metres: how far a neighbour can be."""
 _CREEP = 0.3
@@ -55,9 +56,9 @@ class Traffic:
         age, left = by_track.cumcount().to_numpy(), by_track.cumcount(ascending=False).to_numpy()
         covered = places - places[rows - np.minimum(age, options.history - 1)]
         last_moved = np.maximum.accumulate(np.where((abs(covered) > _CREEP) | (age == 0), rows, 0))
-        headings = np.exp(1j * np.angle(covered[last_moved]))
+        headings = np.sign(covered[last_moved])
         # A place on a bridge rests on a later one, so an agent is a neighbour only in a frame where it was seen.
-        agents = _nearest(tracks, np.flatnonzero(seen & (age > 0)), headings, options.neighbours)
+        agents, headings = _nearest(tracks, np.flatnonzero(seen & (age > 0)), headings, options.neighbours)
         return cls(*(torch.tensor(each, device=device) for each in (places, seen, age, left, headings, agents)))
 
     @classmethod
@@ -82,19 +83,25 @@ class Traffic:
         )
 
 
-def _nearest(tracks: pd.DataFrame, rows: Labels, headings: NDArray[np.complex128], count: int) -> Labels:
-    """Of the agents around, the nearest. One beside or behind counts as farther off, since traffic follows its lane."""
+def _nearest(tracks: pd.DataFrame, rows: Labels, headings: _Ways, count: int) -> tuple[Labels, _Ways]:
+    """Of the agents around, the nearest. One beside or behind counts as farther off, since traffic follows its lane.
+
+    With them come the headings. One that has never moved, and has 0, is taken to face as those near it do.
+    """
     agents, visible = np.zeros((len(tracks), 1 + count), np.int64), tracks.iloc[rows]
     if not (count and len(rows)):
-        return agents
+        return agents, np.exp(1j * np.angle(headings))
     # One tree holds all frames, each out of the others' reach.
     moments = visible.groupby(["scene", "frame"]).ngroup().to_numpy()
     points = np.column_stack([visible["x"], visible["y"], 2.0 * _REACH * moments])
     tree, places = KDTree(points), points[:, 0] + 1j * points[:, 1]
+    faced = headings.copy()
     for block in np.array_split(np.arange(len(rows)), 1 + len(rows) // 2**14):
         distances, found = tree.query(points[block], [*range(2, 3 * count + 2)], distance_upper_bound=_REACH)
         found = np.where(np.isfinite(distances), found, block[:, None])
-        offsets = (places[found] - places[block, None]) * headings[rows[block], None].conj()
+        own, around = headings[rows[block]], (headings[rows[found]] / (1 + distances) ** 3).sum(axis=1)
+        faced[rows[block]] = np.exp(1j * np.angle(np.where(own, own, around)))
+        offsets = (places[found] - places[block, None]) * faced[rows[block], None].conj()
         felt = np.hypot(np.maximum(offsets.real, -2 * offsets.real), 4 * offsets.imag) + 1e9 * np.isinf(distances)
         agents[rows[block], 1:] = rows[np.take_along_axis(found, felt.argsort()[:, :count], 1)] - rows[block, None]
-    return agents
+    return agents, faced

@@ -48,6 +48,8 @@ def test_constant_velocitys_errors_are_those_worked_out_by_hand(tmp_path):
 
 def test_the_order_of_rows_the_maps_origin_and_its_north_change_nothing(trained, tmp_path):
     (task, model), table = trained, traffic(scenes=2)
+    parked = table[table["vehicle"] == "car0"].assign(vehicle="parked", x=510, y=510)
+    table = pd.concat([table, parked])
     turned = table.assign(x=4e6 - table["y"], y=table["x"] - 7e5).sample(frac=1, random_state=0)
     plain, moved = (task.metrics(model, loaded(each, tmp_path)[1]) for each in (table, pd.concat([turned, turned[:9]])))
     assert moved == pytest.approx(plain, rel=1e-3)
