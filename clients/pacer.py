@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from ..crypto.fixed import Floats, length
+from ..proto.errors import Refused
 from ..proto.records import Founding, Intake, Offer, Opening, Outcome, Weighing
 from ..proto.transcript import MOST_OFFERS, Recorder, Round
 from ..strategies import rules
@@ -123,7 +124,10 @@ class Pacer:
             if offer not in standing:
                 if len(standing) == MOST_OFFERS or offer.base > len(transcript.closed):
                     return False
-                self._ledger.append(offer)
+                try:
+                    self._ledger.append(offer)
+                except Refused:  # the run has just ended, or this site has been removed
+                    return False
                 return self._is_free()
             return self._lobby.is_too_old(offer, len(transcript.rounds) + 1)
         if self._name not in round[Opening].sites:

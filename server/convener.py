@@ -88,12 +88,13 @@ class Convener:
         while not is_due():
             if self._membership.approved or roster.complaints - self._heeded:
                 return False
+            attendance.step, attendance.awaited, attendance.seconds_left = OFFER, usher.awaited, None
             if time.monotonic() > called + _CALL_SECONDS:
                 self.propose()
-                roster.joined -= {*usher.awaited} & roster.connected()
-                roster.gather(lambda: True, is_due)
+                roster.check_on(usher.awaited)
+                if roster.connected() - roster.joined:
+                    roster.gather(lambda: True, is_due)
                 called = time.monotonic()
-            attendance.step, attendance.awaited, attendance.seconds_left = OFFER, usher.awaited, None
             roster.pause(min(0.25, max(0.02, (time.monotonic() - usher.began) / 30)))
         attendance.awaited = []
         return True

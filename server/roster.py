@@ -37,6 +37,7 @@ class _Call:
     """A message that has yet to be answered. Its conversation is over if the step has moved on."""
 
     to: str
+    step: Step
     about: str
     conversation: Conversation | None
     sent: float
@@ -77,6 +78,13 @@ class Roster:
         """Bring every member that can be reached up to date."""
         away = [site for site in self._transcript.charter.members if site not in self.joined]
         self._converse(Step.JOIN, away, self._join, lambda _: until(), True, lambda _: settled())
+
+    def check_on(self, sites: list[str]) -> None:
+        """Ask whether they lack anything, and wait for no answer. One that does is no longer `joined`."""
+        connected = self.connected()
+        for site in self._idle([site for site in sites if site in self.joined and site in connected], {}):
+            self._send((site, Step.JOIN, 0, []), site, None)
+        self._say([site for site in sites if site not in connected], connected)
 
     def pause(self, seconds: float) -> None:
         """Take in late replies, and then what is new on the ledger."""
@@ -225,7 +233,9 @@ class Roster:
             call = self._calls.pop(message.metadata.reply_to_message_id)
             self._attendance.silent -= {call.to}
             self.milliseconds[call.to] = round(1000 * (time.monotonic() - call.sent))
-            if message.has_error() and (call.conversation or self._asynchronous):
+            # A refusal that comes after its step tells little, unless steps often go on without their last replies.
+            refuses = message.has_error() and (call.conversation or self._asynchronous)
+            if refuses or (call.step is Step.JOIN and message.has_content() and steps.payloads_of(message.content)):
                 self.joined.discard(call.to)
             if call.conversation and message.has_error():
                 refusal = Refused(f"it refused: {printable(message.error.reason or ''):.300}")
@@ -257,7 +267,7 @@ class Roster:
         self.bytes_down += sum(map(len, payloads))
         message = Message(steps.wrap(round, payloads), node_id(to), step.value, group_id=str(round))
         (identifier,) = self._grid.push_messages([message])
-        self._calls[identifier] = _Call(to, about, conversation, time.monotonic())
+        self._calls[identifier] = _Call(to, step, about, conversation, time.monotonic())
 
     def _give_up(self, awaited: list[str]) -> None:
         late = {call.to for call in self._calls.values() if call.about in awaited}

@@ -34,7 +34,7 @@ class Pace:
     """A site's state (paper 3, eq 15). The figures are from its last update, and 0 before that."""
 
     compute: float
-    """The seconds that it claims to have trained (eq 12)."""
+    """The seconds that it claims for a pass (eq 12)."""
     link: float
     """The seconds that the server measured for its upload (eq 13)."""
     moved: float

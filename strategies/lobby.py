@@ -59,7 +59,7 @@ class Lobby:
             last = round if site in round[Intake].sites else self._last.get(site)
             offer = last.offers[site][-1] if last and site in last.offers else None
             return Pace(
-                compute=offer.milliseconds / 1000 if offer else 0,
+                compute=offer.milliseconds / 1000 / max(1, offer.passes) if offer else 0,
                 link=last[Intake].milliseconds.get(site, 0) / 1000 if last else 0,
                 moved=min(offer.moved, 2) if offer else 0,
                 quiet=round.number - (last.number if last else 0),

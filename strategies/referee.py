@@ -156,8 +156,13 @@ class Referee:
         return rules.decide(self.charter, {site: each.products for site, each in round.all(Answer).items()})
 
     def agreed_progress(self, round: Round) -> str | None:
-        """The digest of the products with the heading, if enough sites vouch for them."""
+        """The digest of the products with the heading, if enough sites vouch for them.
+
+        Only a site with an update in the round can. In an asynchronous round those may be few, and all of them will do.
+        """
         said = {site: each.progress for site, each in round.all(Answer).items()}
+        if round.offers and round[Intake].progress and len(all_say := {*map(said.get, round[Intake].sites)}) == 1:
+            return all_say.pop()
         return rules.decide(self.charter, said) if round[Intake].progress else None
 
     def weighing(self, round: Round, products: list[int] | None, progress: list[int] | None = None) -> Weighing:

@@ -102,11 +102,11 @@ class Standing:
 
 
 def _record(state: State, evidence: Evidence) -> list[Any]:
-    """The recent rounds' shares, each with the change in error that the majority of the voters found."""
+    """The recent rounds' shares, each with the change in error that the majority of the voters found, or the anchor."""
     changes = [
         (vote.error_after - vote.error_before) / max(vote.error_before, _SMALL_ERROR)
-        for vote in evidence.last_votes.values()
-        if vote.error_after is not None and vote.error_before is not None
+        for site, vote in evidence.last_votes.items()
+        if vote.error_after is not None and vote.error_before is not None and evidence.anchor in (None, site)
     ]
     last = [[state["shares"], float(np.clip(majority(changes), *_CHANGES))]] if changes and "shares" in state else []
     return [*state.get("record", []), *last][-_RECORD:]

@@ -12,7 +12,7 @@ from bract.clients.learner import Learner
 from bract.clients.reputation import View, discrepancy, distances, fuse, movement, reputation
 from bract.proto.config import load_config
 from bract.proto.errors import Refused
-from bract.proto.records import Entry, Offer, Opening, Outcome, Weighing
+from bract.proto.records import Entry, Intake, Offer, Opening, Outcome, Weighing
 from bract.proto.transcript import Transcript
 from bract.simulation.arena.ring import Ring
 from bract.strategies import make_strategy
@@ -72,6 +72,12 @@ def test_encryption_changes_no_bit_and_a_slow_site_is_heard_but_not_waited_for(t
     heard = [round for round in plain.rounds if "site-4" in round[Weighing].weights]
     assert 0 < len(heard) < 4 and heard[0].staleness("site-4") > 1
     assert plain.clock.now < 8 * 5 / 2
+
+
+def test_a_minority_of_the_members_can_vouch_for_their_own_rounds_progress(tmp_path):
+    run = ring(tmp_path, counts=(60,) * 8, rounds=5)
+    assert min(len(round[Intake].sites) for round in run.rounds) < 5
+    assert all(round[Weighing].progress for round in run.rounds[1:])
 
 
 def test_the_last_round_waits_for_a_site_that_has_not_been_heard(tmp_path):
