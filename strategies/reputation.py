@@ -15,7 +15,7 @@ from .quality import granted
 from .selection import Policy, Selection
 from .standing import Standing, majority, turns_of
 
-_LEAD = 0.5
+_LEAD = 2
 """How many updates a site can be ahead of the majority, and still count towards the three."""
 _PATIENCE = 1.25
 """How long the majority is given, in its usual times."""

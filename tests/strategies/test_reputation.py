@@ -89,6 +89,8 @@ def test_three_trusted_offers_open_a_round_unless_they_are_a_minority_that_runs_
     assert not run.is_due("abc", 99) and not run.is_due("abcd", 1) and run.is_due("abcd", 1.3)
     run.play(run.members)
     assert run.is_due("abc") and not run.is_due("ab", 99) and not run.is_due("abc", 99, trusted="ab")
+    run.play("abc"), run.play("abc")
+    assert run.is_due("abc")
     run.play("abc")
     assert not run.is_due("abc", 99) and run.is_due("def") and run.is_due("abcd")
 
