@@ -59,6 +59,8 @@ def policy(
     trained = train_policy(steps=steps, seed=seed, spread=spread, cost=cost)
     rewards = ", ".join(f"{way} {reward:.2f}" for way, reward in trained.rewards.items())
     typer.echo(f"Mean reward a round, on other federations than it learnt from: {rewards}.", err=True)
+    if trained.rewards["learnt"] < trained.rewards["random"]:
+        typer.echo("This policy does worse than chance. Give it more --steps, or another --seed.", err=True)
     typer.echo(trained.toml, nl=False)
 
 

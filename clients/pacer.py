@@ -99,7 +99,8 @@ class Pacer:
     def _carry_on(self, stint: Stint) -> None:
         strategy, transcript, closed = self._strategy, self._transcript, self._transcript.closed
         assert self._referee.strategy
-        if self._referee.strategy.speaks(stint.offer, len(transcript.rounds) + 1, transcript.charter.terms.rounds):
+        offer, round, rounds = stint.offer, len(transcript.rounds) + 1, transcript.charter.terms.rounds
+        if offer.passes >= strategy.silence or self._referee.strategy.speaks(offer, round, rounds):
             self._put(stint)
             self.look()
             return

@@ -57,6 +57,8 @@ class Site:
             learner, self._ledger, self._memory, lambda: self._keys.key, self._held, self._pacer
         )
         files.write(folder / files.CLEANING, learner.cleaning.model_dump_json().encode(), secret=True)
+        if not learner.size:
+            _logger.warning("%s has no training examples with a target, so it will give no updates.", self._name)
         self._announced = len(self._transcript.closed)
         self._ended_at_start = self.log.ended
         self.has_left = False

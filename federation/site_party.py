@@ -146,8 +146,6 @@ def _learner(
         raise BractError(error.cause, f"{error.remedy} {how}") from None
     if str(learner.cleaning):
         _logger.warning("Cleaning %s.", learner.cleaning)
-    if not learner.size:
-        _logger.warning("%s has no training examples, so this site will give no updates.", data)
     return learner
 
 

@@ -88,6 +88,8 @@ def explain(error: ValidationError, where: str = "") -> tuple[list[str | int], s
         return [*keys, cause.key], str(cause)
     if problem["type"] == "value_error":
         return keys, str(cause)
+    if problem["type"] == "model_type" and keys[1:] and keys[0] != "sites":
+        return keys, "it should be a table."
     if problem["type"] == "model_type":
         example = ".".join(map(str, [*keys, "data" if keys[:1] in (["sites"], ["split"]) else "name"]))
         return keys, f"it should be a table. Set one of its keys, such as {example}."

@@ -10,7 +10,7 @@ from ..audit.findings import notes
 from ..ledger.log import Log
 from ..proto.cleaning import Cleaning
 from ..proto.errors import listed
-from ..proto.records import End, Founding, Intake, Outcome, Result, Vote, Weighing
+from ..proto.records import End, Founding, Intake, Opening, Outcome, Result, Vote, Weighing
 from ..proto.schema import Frozen
 from ..proto.transcript import Round
 from .baselines import Baselines, Metrics
@@ -31,6 +31,8 @@ class RoundSummary(Frozen):
     """Why a site was left out, or what else it is on record for."""
     reasons: dict[str, str] = Field(default_factory=dict)
     """Why each member got its share."""
+    absent: list[str] = Field(default_factory=list)
+    """The members that were not asked for an update, or had none on offer."""
     bytes_up: int
     bytes_down: int
 
@@ -95,6 +97,7 @@ def summarise_round(round: Round, explained: dict[int, dict[str, str]]) -> Round
         weights={site: shares.get(site, 0.0) for site in round.charter.members},
         notes=noted,
         reasons=reasons(round, noted, explained.get(round.number, {})),
+        absent=[site for site in round.charter.members if site not in round[Opening].sites],
         bytes_up=outcome.bytes_up,
         bytes_down=outcome.bytes_down,
     )

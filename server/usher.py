@@ -15,7 +15,8 @@ class Usher:
         assert referee.lobby
         waiting = referee.waiting(connected, now - self.began)
         self.awaited = [site for site in waiting.members if site not in waiting.sites]
-        if len(waiting.sites) < min(waiting.fewest, len(waiting.members)) or not rules.enough(charter, connected):
+        needed = min(rules.fewest_contributors(charter), len(waiting.members))
+        if len(waiting.sites) < needed or not rules.enough(charter, connected):
             return False
         if not (coming := connected.intersection(self.awaited)) or waiting.seconds >= charter.terms.deadline:
             return True

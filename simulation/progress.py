@@ -50,7 +50,8 @@ class Progress:
             for sites, deeds in grouped(cleanings()):
                 self._console.print(f"Cleaning at {sites}: {deeds}.")
             self._heading()
-        self._row(f"{round.round}/{self._config.rounds}", round.error, round.weights)
+        shares = {site: share for site, share in round.weights.items() if site not in round.absent}
+        self._row(f"{round.round}/{self._config.rounds}", round.error, shares)
         if round.reason:
             self._console.print(f"{'':9}{round.verdict}: {round.reason}", style="yellow")
         for site, note in round.notes.items():
@@ -83,7 +84,9 @@ class Progress:
         )
 
     def _row(self, label: str, error: float | None, weights: dict[str, float]) -> None:
-        shares = (f"{weights[name]:>{width}.1%}" for name, width in self._widths.items())
+        shares = (
+            (f"{weights[name]:.1%}" if name in weights else "-").rjust(width) for name, width in self._widths.items()
+        )
         self._console.print("  ".join([f"{label:>7}", f"{'-':>7}" if error is None else f"{error:>7.4f}", *shares]))
 
 

@@ -22,7 +22,7 @@ class Waiting:
     trusted: list[str]
     """Those of them whose last update was of use."""
     fewest: int
-    """How many contributors a sum needs."""
+    """How many contributors a round should have."""
     seconds: float
     """Since the last round closed."""
     usual: float
@@ -47,8 +47,8 @@ class Pace:
     has_rested: bool
 
 
-def _shares(weights: tuple[float, float, float]) -> tuple[float, float, float]:
-    if min(weights) < 0 or abs(sum(weights) - 1) > 0.011:
+def _shares(weights: tuple[float, ...]) -> tuple[float, ...]:
+    if len(weights) != 3 or min(weights) < 0 or abs(sum(weights) - 1) > 0.011:
         raise ValueError("it needs three shares that add up to 1, such as [0.4, 0.2, 0.4].")
     return weights
 
@@ -59,13 +59,13 @@ class Asynchronous(Strategy):
     threshold: float = Field(0.5, ge=0, description="How far a site's reputation must move at first (eq 11).")
     silence: Count = Field(3, le=10_000, description="The most passes that a site trains without offering.")
     oldest: Count = Field(20, description="An update from a model more rounds old than this is refused.")
-    psi: Annotated[tuple[float, float, float], AfterValidator(_shares)] = Field(
+    psi: Annotated[tuple[float, ...], AfterValidator(_shares)] = Field(
         (0.4, 0.2, 0.4), description="The shares of the distances in error, in outputs and in parameters (eq 4)."
     )
     fusion: bool = Field(False, description="Whether each site keeps a model of its own (eq 7).")
 
     def speaks(self, offer: Offer, round: int, rounds: int) -> bool:
-        """Whether a site that has just ended a pass makes this offer, for `round` of `rounds`.
+        """Whether a site makes this offer for `round` of `rounds`, though it could still train in silence.
 
         The threshold falls as the run goes on, since less and less counts as news. A site speaks at once for the
         first round, where the others are yet to be known, and for the last; and well before its update is too old.
@@ -73,7 +73,7 @@ class Asynchronous(Strategy):
         staleness = round - 1 - offer.base
         is_urgent = not offer.base or (staleness and round >= rounds) or 3 * staleness >= self.oldest
         has_news = offer.moved >= self.threshold * (1 - offer.base / rounds) ** 2
-        return bool(is_urgent) or has_news or offer.passes >= self.silence
+        return bool(is_urgent) or has_news
 
     def is_due(self, state: State, waiting: Waiting) -> bool:
         """Whether the server should open the round now."""

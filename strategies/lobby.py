@@ -5,7 +5,6 @@ from collections.abc import Container
 
 from ..proto.records import Intake, Offer, Opening, Outcome, Ready, Weighing
 from ..proto.transcript import Offers, Round, Transcript
-from . import rules
 from .asynchronous import Asynchronous, Pace, Waiting
 
 _NEGLIGIBLE = 0.01
@@ -20,6 +19,12 @@ class Lobby:
         self._probation: Counter[str] = Counter()
         """How many useful updates a site must give before it counts towards a round again."""
         self._spoilt: Counter[str] = Counter()
+
+    @property
+    def fewest(self) -> int:
+        """Also where a sum needs to hide nobody, or one fast site would make rounds by itself."""
+        charter = self._transcript.charter
+        return min(charter.terms.min_contributors, len(charter.members))
 
     def is_too_old(self, offer: Offer, round: int) -> bool:
         return round - 1 - offer.base > self.strategy.oldest
@@ -45,7 +50,7 @@ class Lobby:
             members=members,
             sites=sites,
             trusted=[site for site in sites if not self._probation[site]],
-            fewest=rules.fewest_contributors(self._transcript.charter),
+            fewest=self.fewest,
             seconds=seconds,
             usual=sorted(claims or [0])[: len(members) // 2 + 1][-1],
         )

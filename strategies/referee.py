@@ -181,7 +181,7 @@ class Referee:
         if not (self.lobby and self.strategy):
             return verdict
         paces = self.lobby.paces([site for site in self._eligible() if site not in verdict.banned], round)
-        resting = self.strategy.rest(self._state, paces, round.number, rules.fewest_contributors(self.charter))
+        resting = self.strategy.rest(self._state, paces, round.number, self.lobby.fewest)
         return verdict.model_copy(update={"resting": resting})
 
     def _verdict(self, round: Round) -> Outcome:

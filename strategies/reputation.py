@@ -77,7 +77,7 @@ class Reputation(Asynchronous):
             causes = [
                 "The rounds that it had a share in made the model worse",
                 "Its reputation with the other sites is below the majority's",
-                f"Its update is {evidence.staleness.get(site)} rounds stale",
+                f"Its update is stale, from the model of round {evidence.round - 1 - evidence.staleness.get(site, 0)}",
                 "It speaks more often than the majority",
             ]
             costs = zip(causes, (standing.harmlessness[site], *factors), strict=True)

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Table:
     path: Path
     separator: str
     cells: pd.DataFrame
+    spelt: dict[str, str] = field(default_factory=dict)
+    """Once it is `named`: each column's name as the header has it."""
 
     def place(self, line: int) -> str:
         """Line 0 is not in a file."""
@@ -83,7 +85,8 @@ def named(table: Table, known: Iterable[str]) -> Table:
     rows = rows[(rows != table.cells.iloc[place]).any(axis=1)]  # joined exports repeat their header
     if not len(rows):
         raise BractError(f"{table.path} has no row below its header.", "Give it rows of data.")
-    return Table(table.path, table.separator, rows.set_axis(header, axis=1)[[name for name in header if name]])
+    spelt = {key: name for key, name in zip(header, table.cells.iloc[place], strict=True) if key}
+    return Table(table.path, table.separator, rows.set_axis(header, axis=1)[[*spelt]], spelt)
 
 
 def spilt_cell(path: Path, line: int) -> BractError:
@@ -116,9 +119,10 @@ def read_numbers(
     fits = {mark: is_number(given, mark) for mark in decimal or ".,"}
     marks = [mark for mark, fit in fits.items() if fit.all()]
     if not marks:
+        name = table.spelt.get(str(column.name), column.name)
         line = first_line(~max(fits.values(), key=lambda fit: int(fit.sum())))
         raise BractError(
-            f"{table.place(line)}: {given[line]!r:.40} in column {column.name!r} is not a number.",
+            f"{table.place(line)}: {given[line]!r:.40} in column {name!r} is not a number.",
             f"Correct it, or leave the cell empty{', or set decimal for this site alone' if decimal else ''}.",
         )
     if len(marks) == 2:

@@ -14,6 +14,21 @@ _FARTHEST = 8
 _SALIENCE_STEPS = 24
 
 
+def moments(numbers: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's mean and deviation. Its outermost 2% at each end count as the next, so no -9999 sets its scale."""
+    some = numbers[:: 1 + len(numbers) // 10_000]
+    if some.numel():
+        some = some.clamp(*some.nanquantile(some.new_tensor([0.02, 0.98]), dim=0, interpolation="nearest"))
+    mean = some.nanmean(dim=0).nan_to_num()
+    deviation = (some - mean).square().nanmean(dim=0).sqrt().nan_to_num()
+    return mean, deviation.where(deviation > 1e-9 * mean.abs(), mean.abs().clamp(min=1))
+
+
+def standard(numbers: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    """In standard deviations. A missing number is the mean."""
+    return ((numbers - mean) / deviation).nan_to_num().clamp(-_FARTHEST, _FARTHEST).float()
+
+
 class Labeller(nn.Module):
     """It takes rows as `features_of` gives them."""
 
@@ -34,16 +49,11 @@ class Labeller(nn.Module):
     def fit_scaling(self, rows: Tensor) -> None:
         """If it has none yet. The first sum then makes it the sites' mean."""
         if not self.scaling.any():
-            numbers = rows[:, : len(self.slopes)]
-            mean = numbers.nanmean(dim=0).nan_to_num()
-            deviation = (numbers - mean).square().nanmean(dim=0).sqrt().nan_to_num()
-            deviation = deviation.where(deviation > 1e-9 * mean.abs(), mean.abs().clamp(min=1))
+            mean, deviation = moments(rows[:, : len(self.slopes)])
             self.scaling.copy_(torch.stack([mean.asinh(), deviation.log()]))
 
-    def scaled(self, rows: Tensor) -> Tensor:
-        """The numbers in standard deviations. A missing one is the mean."""
-        standard = (rows[:, : len(self.slopes)] - self.scaling[0].sinh()) / self.scaling[1].exp()
-        return standard.nan_to_num().clamp(-_FARTHEST, _FARTHEST).float()
+    def _scaled(self, rows: Tensor) -> Tensor:
+        return standard(rows[:, : len(self.slopes)], self.scaling[0].sinh(), self.scaling[1].exp())
 
     def blurred(self, rows: Tensor, noise: float) -> Tensor:
         spreads = nn.functional.pad(noise * self.scaling[1].exp(), (0, len(self.categories)))
@@ -71,7 +81,7 @@ class Labeller(nn.Module):
     def _embed(self, rows: Tensor) -> Tensor:
         buckets = rows[:, len(self.slopes) :]
         texts = self.categories[torch.arange(buckets.shape[1], device=rows.device), buckets.nan_to_num().long()]
-        return torch.cat([self.scaled(rows)[..., None] * self.slopes, texts * buckets.isfinite()[..., None]], dim=1)
+        return torch.cat([self._scaled(rows)[..., None] * self.slopes, texts * buckets.isfinite()[..., None]], dim=1)
 
     def _classify(self, nodes: Tensor) -> Tensor:
         scores: Tensor = self.head(self.second(self.first(nodes + self.columns)).flatten(1) / len(self.columns) ** 0.5)

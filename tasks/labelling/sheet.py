@@ -28,10 +28,8 @@ def read_sheet(path: Path, options: LabellingOptions, wanted: Sequence[str]) -> 
     for name in wanted:
         if column_key(name) not in table.cells:
             option = "target" if name == options.target else "features and task.categories"
-            raise BractError(
-                f"{path} has no column {name!r:.60}.",
-                f"Add it, or correct task.{option}. {suggest(name, [f'{each:.40}' for each in table.cells][:30])}",
-            )
+            near = suggest(name, [f"{each:.40}" for each in table.spelt.values()][:30])
+            raise BractError(f"{path} has no column {name!r:.60}.", f"Add it, or correct task.{option}. {near}")
     return table
 
 
@@ -61,7 +59,7 @@ def labels_of(table: Table, options: LabellingOptions) -> Labels:
 
 
 def survey(paths: Sequence[Path], options: LabellingOptions) -> dict[str, Any]:
-    """The labels, and the columns that every site has. One that numbers or names the rows is no feature."""
+    """The labels, and the columns. One that numbers or names the rows is no feature."""
     tables = [read_sheet(path, options, [options.target]) for path in paths]
     found: dict[str, Any] = {}
     if not options.classes:
@@ -74,13 +72,19 @@ def survey(paths: Sequence[Path], options: LabellingOptions) -> dict[str, Any]:
     if options.columns:
         return found
     found |= {"features": [], "categories": []}
-    for name in tables[0].cells.columns.drop(column_key(options.target)):
-        if kind := _kind([table.cells.get(name) for table in tables]):
-            found[kind].append(name)
+    for key, name in {key: name for table in tables for key, name in table.spelt.items()}.items():
+        if key == column_key(options.target) or not (kind := _kind([t.cells[key] for t in tables if key in t.cells])):
+            continue
+        for table in (table for table in tables if key not in table.cells):
+            raise BractError(
+                f"{table.path} has no column {name!r:.60}, which another site has.",
+                "Give the files the same header, or name the columns to use in task.features and task.categories.",
+            )
+        found[kind].append(name)
     if not 0 < (count := len(found["features"] + found["categories"])) <= MAX_FEATURES:
         raise BractError(
-            f"The sites' files have {count} usable columns in common, and a model takes 1 to {MAX_FEATURES}.",
-            "Give them the same header, or name the columns in task.features and task.categories.",
+            f"The sites' files have {count} usable columns, and a model takes 1 to {MAX_FEATURES}.",
+            "Name the columns to use in task.features and task.categories.",
         )
     return found
 
@@ -92,10 +96,10 @@ def _labels(table: Table, options: LabellingOptions) -> "pd.Series[str]":
     return cells.mask(absent, "").str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
-def _kind(columns: "list[pd.Series[str] | None]") -> str | None:
-    samples = [each[~is_missing(each)] for each in (column.iloc[:2000] for column in columns if column is not None)]
+def _kind(columns: "list[pd.Series[str]]") -> str | None:
+    samples = [each[~is_missing(each)] for each in (column.iloc[:2000] for column in columns)]
     cells = pd.concat(samples)
-    if len(samples) < len(columns) or cells.empty:
+    if cells.empty:
         return None
     if (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5:
         return "categories" if cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 2) else None

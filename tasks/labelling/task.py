@@ -21,7 +21,7 @@ from ..descent import descent
 from ..metrics import classification
 from ..split import Labels, part_of
 from . import sheet
-from .network import Labeller
+from .network import Labeller, moments, standard
 from .options import LabellingOptions
 from .sheet import NO_LABEL
 
@@ -64,9 +64,8 @@ class Sheets:
     def neighbours(self) -> Tensor:
         """The graph of eq 10: each training row's nearest, within blocks so that the time grows with the rows."""
         numbers, texts = self.train.features.tensor_split([len(self.options.features)], dim=1)
-        centred = (numbers - numbers.nanmean(dim=0)).nan_to_num()
-        points = torch.hstack([centred / centred.square().mean(dim=0).sqrt().clamp(min=1e-300), texts.sin()])
-        points, blocks = points.nan_to_num().float(), -(-len(points) // _BLOCK)
+        points = torch.hstack([standard(numbers, *moments(numbers)), texts.sin().nan_to_num().float()])
+        blocks = -(-len(points) // _BLOCK)
         nearest = torch.empty(len(points), min(_NEIGHBOURS + 1, len(points)), dtype=torch.long, device=points.device)
         for start in range(blocks):
             block = points[start::blocks]
@@ -170,7 +169,7 @@ class Labelling(Task[Sheets]):
         for rank, (values, places) in enumerate(zip(top.values.T.numpy(), top.indices.T.numpy(), strict=True), 1):
             answer[f"feature_{rank}"] = np.where(values > 0, np.array(options.columns)[places], "")
             answer[f"salience_{rank}"] = np.where(values > 0, values.round(3), math.nan)
-        return pd.DataFrame(answer)
+        return pd.DataFrame(answer | {"missing": features.isnan().sum(dim=1).cpu().numpy()})
 
     def portion(self, data: Sheets, pick: Callable[[Labels], Labels]) -> Sheets:
         """The rows without a label count as one more class. All sites share the test part."""

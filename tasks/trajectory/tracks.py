@@ -12,10 +12,12 @@ from .options import TrajectoryOptions
 
 COLUMNS = ["scene", "frame", "vehicle", "x", "y"]
 _LARGEST = {"frame": 2.0**53, "x": 1e9, "y": 1e9}
+_JUMP = 10
+"""In metres. A step that is this much longer than those before it is a dropout, or another vehicle."""
 
 
 def read_tracks(path: Path, options: TrajectoryOptions, cleaner: Cleaner) -> pd.DataFrame:
-    """A row for every frame of every track, in order. A long gap ends a track, and a short one is bridged.
+    """A row for every frame of every track, in order. A jump or a long gap ends a track, and a short one is bridged.
 
     Beside the file's columns it has `track`, a number, and `seen`, which is false on a bridge.
     """
@@ -57,7 +59,10 @@ def _bridged(table: Table, rows: pd.DataFrame, options: TrajectoryOptions, clean
             f"Set task.stride = {step}, if such a step is one frame at the other sites.",
         )
     leaps /= options.stride
-    joined = (leaps <= options.max_gap + 1).to_numpy()
+    speeds = np.hypot(rows["x"].diff(), rows["y"].diff()) / leaps
+    earlier = speeds.groupby([rows["scene"], rows["vehicle"]], sort=False)
+    is_jump = speeds > np.fmin(earlier.shift(1), earlier.shift(2)) + _JUMP
+    joined = (leaps <= options.max_gap + 1).to_numpy() & cleaner.screen(~is_jump)
     places = np.where(joined, leaps, 1).astype(np.int64).cumsum() - 1
     every = np.arange(places[-1] + 1)
     tracks = rows.assign(track=(~joined).cumsum()).iloc[np.searchsorted(places, every)].reset_index(drop=True)

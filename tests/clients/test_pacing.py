@@ -94,6 +94,7 @@ def test_the_threshold_and_the_longest_silence_set_how_many_passes_an_update_hol
 @pytest.mark.parametrize("scoring", ["closed", "open"])
 def test_under_fusion_each_site_ends_with_a_good_model_of_its_own(tmp_path, scoring):
     run = ring(tmp_path, counts=(200,) * 4, rounds=4, strategy__fusion=True, scoring=scoring)
+    assert min(len(round[Intake].sites) for round in run.rounds) >= 3
     own = [pacer.own_model() for pacer in run.pacers.values()]
     assert len({run.model, *own}) == 5
     assert min(run.site.metrics(model)["accuracy"] for model in own) > 0.9

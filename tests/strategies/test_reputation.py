@@ -49,7 +49,7 @@ def test_a_stale_update_is_discounted(discount, share):
     run.play(FIVE)
     weights = run.play("abe", e=3)
     assert weights["e"] / weights["a"] == pytest.approx(share, rel=0.02)
-    assert ("3 rounds stale" in run.reasons["e"]) == bool(discount)
+    assert ("is stale" in run.reasons["e"]) == bool(discount)
 
 
 def test_being_fresher_than_the_majority_gains_nothing():
@@ -100,14 +100,13 @@ def test_three_trusted_offers_open_a_round_unless_they_are_a_minority_that_runs_
     [
         ({}, 11, False),
         ({"moved": 0.13}, 11, True),  # half the run is over, so a quarter of the threshold is left
-        ({"passes": 3}, 11, True),
         ({"base": 0}, 1, True),
         ({}, 17, False),
         ({}, 18, True),  # a third of the way to too old
         ({"base": 18, "moved": 0}, 20, True),
     ],
 )
-def test_a_site_speaks_on_news_after_its_longest_silence_or_before_it_is_too_late(changes, round, speaks):
+def test_a_site_speaks_on_news_or_before_it_is_too_late(changes, round, speaks):
     offer = Offer(**{"base": 10, "passes": 2, "milliseconds": 1, "moved": 0.12, "norm": 1} | changes)
     assert Reputation().speaks(offer, round, 20) == speaks
 

@@ -49,6 +49,28 @@ def test_the_survey_tells_numbers_from_text_and_takes_no_column_that_names_the_r
     assert len(data.train) - len(data.labelled) == 80 and task.cleaning(data).imputed > 50
 
 
+def test_a_column_that_one_site_spells_otherwise_is_not_dropped_in_silence(tmp_path):
+    paths = [saved(rings(99), tmp_path / "a.csv"), saved(rings(99).rename(columns={"up": "U_p"}), tmp_path / "b.csv")]
+    with pytest.raises(BractError, match=r"b\.csv has no column 'up'"):
+        Labelling({}).survey(paths)
+
+
+def test_a_wild_cell_does_not_set_its_features_scale(tmp_path):
+    table = rings()
+    table.loc[::200, "across"] = -9999
+    task, data = loaded(table, tmp_path)
+    (model := task.model()).fit_scaling(data.train.features)
+    assert [model.scaling[0, 0].sinh(), model.scaling[1, 0].exp()] == pytest.approx([1013, 5.6], abs=0.5)
+
+
+def test_a_table_of_text_alone_is_learnt(tmp_path):
+    table = rings(300)[["shift"]].assign(label=lambda t: t["shift"].str.upper())
+    task, data = loaded(table, tmp_path, steps=40)
+    task.train(model := task.model(), data, Turn(0.3, 0.4))
+    answers = task.predict(model, tmp_path / "rows.csv", CPU)
+    assert answers["label"].tolist() == table["label"].tolist() and set(answers["feature_1"]) == {"shift"}
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -78,6 +78,14 @@ def test_a_short_gap_is_bridged_but_never_a_target_and_a_long_one_ends_the_track
     assert data.traffic.batch(torch.tensor([8]), task.options).known[0, :4].tolist() == [True, False, False, True]
 
 
+def test_a_dropout_is_no_part_of_a_track(tmp_path):
+    table = traffic(scenes=1, vehicles=1, frames=60)
+    table.loc[30, ["x", "y"]] = 0
+    task, data = loaded(table, tmp_path)
+    assert task.cleaning(data).screened == 2
+    assert data.test.tolist() == [*range(4, 15), *range(35, 45)]
+
+
 def test_it_predicts_in_the_files_own_coordinates(trained, tmp_path):
     (task, model), table = trained, traffic(scenes=2, seed=2)
     answer = task.predict(model, saved(table[table["frame"] < 20], tmp_path / "now.csv"), CPU)
