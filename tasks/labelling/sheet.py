@@ -102,7 +102,10 @@ def _kind(columns: "list[pd.Series[str]]") -> str | None:
     if cells.empty:
         return None
     if (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5:
-        return "categories" if cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 2) else None
-    is_count = all(each.str.isdecimal().all() and each.is_unique for each in samples)
+        if cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 2):
+            return "categories"
+        # Numbers such as (1.5) or 12% are not left out in silence: reading them names the cell.
+        return "features" if cells.str.fullmatch(r"\W*\d+([.,]\d+)?\W*").mean() > 0.5 else None
+    is_count = all(each.str.fullmatch(r"\d+(\.0)?").all() and each.is_unique for each in samples)
     counts_up = is_count and all(each.astype(float).is_monotonic_increasing for each in samples)
     return None if counts_up or (is_count and column_key(str(cells.name)).split("_")[-1] == "id") else "features"

@@ -94,11 +94,12 @@ class Labelling(Task[Sheets]):
         table = sheet.read_sheet(path, options, [options.target, *options.columns])
         features, labels = sheet.features_of(table, options), sheet.labels_of(table, options)
         prints = [hashlib.sha256(row.tobytes()).digest() for row in features]
+        if 2 * len({*prints}) < len(prints):  # such rows repeat by nature, and how often is worth knowing
+            prints = [hashlib.sha256(b"%d" % place).digest() for place in range(len(prints))]
         parts = np.where(labels == NO_LABEL, 0, part_of(prints, options.validation, options.test))
         hidden = part_of([each[8:] for each in prints], 0, 1 - options.labelled) > 0
         kept = cleaner.screen(~np.isnan(features).all(axis=1))
-        if options.features:  # rows of categories alone repeat by nature
-            kept[kept] = cleaner.distinct(np.array(prints, object)[kept], labels[kept], parts[kept])
+        kept[kept] = cleaner.distinct(np.array(prints, object)[kept], labels[kept], parts[kept])
         cleaner.count_imputed(int(np.isnan(features[kept]).sum()))
         labels = np.where(hidden & (parts == 0), NO_LABEL, labels)
         rows = Rows(torch.tensor(features, device=device), torch.tensor(labels, device=device))

@@ -55,6 +55,11 @@ def test_a_column_that_one_site_spells_otherwise_is_not_dropped_in_silence(tmp_p
         Labelling({}).survey(paths)
 
 
+def test_a_column_of_numbers_in_an_unknown_spelling_is_not_dropped_in_silence(tmp_path):
+    with pytest.raises(BractError, match=r"line 2: '.*%' in column 'Share' is not a number"):
+        loaded(rings(99).assign(Share=lambda t: t["across"].astype(str) + "%"), tmp_path)
+
+
 def test_a_wild_cell_does_not_set_its_features_scale(tmp_path):
     table = rings()
     table.loc[::200, "across"] = -9999
@@ -65,7 +70,7 @@ def test_a_wild_cell_does_not_set_its_features_scale(tmp_path):
 
 def test_a_table_of_text_alone_is_learnt(tmp_path):
     table = rings(300)[["shift"]].assign(label=lambda t: t["shift"].str.upper())
-    task, data = loaded(table, tmp_path, steps=40)
+    task, data = loaded(table, tmp_path, steps=20)
     task.train(model := task.model(), data, Turn(0.3, 0.4))
     answers = task.predict(model, tmp_path / "rows.csv", CPU)
     assert answers["label"].tolist() == table["label"].tolist() and set(answers["feature_1"]) == {"shift"}
