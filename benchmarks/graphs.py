@@ -28,6 +28,7 @@ from bract.tasks.mnist.idx import read_part
 ROADS = ["Peach", "Lanker", "US101"]
 STRATEGIES = {
     "reputation": {"strategy.name": "reputation"},
+    "reputation, held back": {"strategy.name": "reputation", "strategy.silence": 1, "strategy.mu": 0.01},
     "fedavg": {"strategy.name": "fedavg"},
     **{f"fedprox, mu {mu}": {"strategy.name": "fedprox", "strategy.mu": mu} for mu in (0.01, 0.001)},
 }

@@ -36,6 +36,11 @@ class Reputation(Asynchronous):
     selection: Selection = Field("all", description="Which sites train.")
     share: float = Field(0.6, gt=0, le=1, description='The share of sites that train under "random" and "fastest".')
     policy: Policy | None = Field(None, description='For "learnt": one from `bract policy`. Default: Bract\'s own.')
+    mu: float = Field(0.0, ge=0, description="How hard a pass is pulled back to its start, as in FedProx.")
+
+    @property
+    def proximal(self) -> float:
+        return self.mu
 
     def is_due(self, state: State, waiting: Waiting) -> bool:
         """Sites that draw ahead of the majority must give it the time to come, as must the first that come at all."""
