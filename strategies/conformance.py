@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..proto.plugins import PluginFault, faults
-from ..proto.records import Vote
+from ..proto.records import Offer, Vote
+from .asynchronous import Asynchronous, Pace, Waiting
 from .base import Evidence, State, Strategy, Weights
 from .guard import Guarded
 from .rules import differing
@@ -31,6 +32,8 @@ def check(strategy: Strategy | type[Strategy]) -> None:
             runs.append(results := [])
             for case, evidence in _rounds(strategy):  # noqa: B007
                 chosen = guarded.select(state, evidence.members, evidence.round)
+                if guarded.asynchronous:
+                    chosen += _pace(guarded, state, evidence)
                 results.append((chosen, *guarded.weigh(state, evidence)))
                 guarded.explain(state, evidence)
                 _check_round(strategy, guarded, state, evidence, results[-1][2])
@@ -82,6 +85,15 @@ def _check_round(strategy: Strategy, guarded: Guarded, state: State, evidence: E
             )
 
 
+def _pace(guarded: Guarded, state: State, evidence: Evidence) -> list[str]:
+    """Call an asynchronous strategy's hooks. Returns whom it rests, which every party must work out alike."""
+    number, members, sites = evidence.round, evidence.members, evidence.sites
+    guarded.speaks(Offer(base=number - 1, passes=1, milliseconds=0, moved=0, norm=None), number, evidence.rounds)
+    guarded.is_due(state, Waiting(number, members, sites, sites[1:], fewest=3, seconds=0, usual=0))
+    paces = {site: Pace(place, 0, 0, number - 1, True, site in sites, False) for place, site in enumerate(members)}
+    return guarded.rest(state, paces, number, 3)
+
+
 def _require(holds: bool, otherwise: str) -> None:
     if not holds:
         raise Nonconforming(otherwise)
@@ -115,6 +127,7 @@ def _rounds(strategy: Strategy) -> Iterator[tuple[str, Evidence]]:
                 bound=4 * float(np.median(np.linalg.norm(updates, axis=1))) or 1.0,
                 claimed_examples={site: 100 * len(site) for site in sites},
                 progress=updates.sum(axis=1) / 200**0.5 if strategy.needs_progress and number not in (1, 3) else None,
+                staleness={site: (len(site) - 4) % number * isinstance(strategy, Asynchronous) for site in sites},
                 anchor="east" if number % 2 else None,
                 last_votes=dict.fromkeys(sites, vote) if number > 1 else {},
                 last_vetoed=dict.fromkeys(sites, 1 / len(sites)) if vetoed else {},

@@ -18,7 +18,8 @@ from bract.simulation.arena.ring import Ring
 from bract.strategies import make_strategy
 from bract.strategies.referee import Referee
 from digits import bout, digits_config
-from own import own_config
+from own import Federation, own_config
+from pictures import pictures_config
 
 
 def ring(folder, task="Blobs", slowdowns=(), counts=(200,) * 5, conducts=(), **terms):
@@ -89,6 +90,22 @@ def test_the_threshold_and_the_longest_silence_set_how_many_passes_an_update_hol
     for threshold, passes in ((0, {1}), (1e6, {4})):
         run = ring(tmp_path, counts=(100,) * 3, rounds=4, strategy__threshold=threshold, strategy__silence=4)
         assert {own[-1].passes for round in run.rounds[1:] for own in round.offers.values()} == passes
+
+
+def test_a_plug_in_that_never_speaks_still_does_when_its_silence_is_up(tmp_path):
+    (tmp_path / "mute.py").write_text(
+        "from bract.strategies import Asynchronous\n"
+        "class Mute(Asynchronous):\n"
+        "    def speaks(self, offer, round, rounds): return False\n"
+        "    def weigh(self, state, evidence): return state, dict.fromkeys(evidence.sites, 1)\n"
+    )
+    run = ring(tmp_path, counts=(60,) * 3, rounds=2, strategy__name="mute.py:Mute", strategy__silence=2)
+    assert run.clock.passes == 3 * 2 * 2
+
+
+def test_a_network_with_batch_norm_and_momentum_learns_pictures(tmp_path):
+    run = Federation(pictures_config(tmp_path), rounds=4, strategy__name="reputation", encryption="none")
+    assert run.verdicts == {"accepted"} and run.accuracy() > 0.7
 
 
 @pytest.mark.parametrize("scoring", ["closed", "open"])

@@ -60,6 +60,16 @@ def test_a_column_of_numbers_in_an_unknown_spelling_is_not_dropped_in_silence(tm
         loaded(rings(99).assign(Share=lambda t: t["across"].astype(str) + "%"), tmp_path)
 
 
+def test_pooling_keeps_every_row_and_attacks_give_no_row_a_label_that_it_lacked(tmp_path):
+    task, data = loaded(rings(400), tmp_path, labelled=0.5)
+    halves = [task.portion(data, lambda labels, start=start: np.arange(len(labels))[start::2]) for start in (0, 1)]
+    assert len(task.pooled(halves).labelled) == len(data.labelled) == pytest.approx(len(data.train) / 2, rel=0.2)
+    for attacked, share in ((task.flipped(data), 1), (task.tampered(data, 1.3), 0.3)):
+        assert float((attacked.labelled.labels != data.labelled.labels).double().mean()) == pytest.approx(
+            share, abs=0.15
+        )
+
+
 def test_a_wild_cell_does_not_set_its_features_scale(tmp_path):
     table = rings()
     table.loc[::200, "across"] = -9999

@@ -35,6 +35,17 @@ def test_it_learns_from_the_neighbours_to_beat_constant_velocity_on_a_scene_it_h
     assert figures["ade"] < 0.6 * figures["constant_velocity_ade"] and figures["ade"] < figures["fde"]
 
 
+def test_pooled_and_dealt_out_examples_are_the_sites_own_and_attacks_change_only_the_futures(tmp_path):
+    (task, one), (_, other) = (loaded(traffic(scenes=3, seed=seed), tmp_path) for seed in (0, 1))
+    pooled, dealt = task.pooled([one, other]), task.portion(other, lambda scenes: np.flatnonzero(scenes == 2))
+    ends = [data.traffic.batch(data.train[-9:], task.options) for data in (pooled, dealt, other)]
+    assert all(torch.equal(ends[0].moves, each.moves) and torch.equal(ends[0].future, each.future) for each in ends)
+    assert task.size(dealt) < task.size(other) == task.size(pooled) - task.size(one)
+    straight = ends[0].moves[:, 0, -1] * 15
+    assert torch.allclose((task.flipped(one).poison(ends[0]) + ends[0].future)[:, -1] / 2, straight)
+    assert torch.allclose(task.tampered(one, 1.3).poison(ends[0]), 1.3 * ends[0].future)
+
+
 def test_constant_velocitys_errors_are_those_worked_out_by_hand(tmp_path):
     frames = np.arange(20)
     task, data = loaded(
