@@ -38,7 +38,7 @@ class View:
             with suppress(RuntimeError):  # TorchScript takes no hooks
                 hooks.callback(module.register_forward_hook(note).remove)
             error = learner.judge(module, learner.data)
-            if learner.reference:
+            if learner.reference is not None:
                 seen.clear()
                 learner.judge(module, learner.reference)
         outputs = torch.cat([each for each in seen if each.shape[1] == seen[0].shape[1]]) if seen else None

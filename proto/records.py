@@ -123,6 +123,8 @@ class Opening(RoundRecord):
     parameters: int
     bound: float
     gains: Gains = Field(default_factory=list)
+    takes_offers: bool = False
+    """Whether the run is asynchronous. In any other, an offer means nothing."""
     refused: list[Text] = Field(default_factory=list)
     """Those who have offered an update from too old a model."""
 

@@ -145,8 +145,8 @@ class Transcript:
         elif isinstance(record, Opening):
             if not (self.between_rounds and record.round == len(self.rounds) + 1):
                 raise Refused(f"round {record.round} cannot open now")
-            self.rounds.append(Round(record.round, self.charter, self.membership.keys, self.offers))
-            self.offers = {}
+            offers, self.offers = self.offers if record.takes_offers else {}, {}
+            self.rounds.append(Round(record.round, self.charter, self.membership.keys, offers))
         elif author in self.round(record.round).all(type(record)):
             raise Refused(f"{author} already has a record of kind {record.kind} in round {record.round}")
         elif record.by_server and self.round(record.round).get(Outcome):

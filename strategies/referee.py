@@ -118,6 +118,7 @@ class Referee:
             parameters=parameters,
             bound=self._bound,
             gains=self._gains,
+            takes_offers=bool(self.lobby),
             refused=refused,
         )
 
@@ -218,8 +219,8 @@ class Referee:
         match entry.record:
             case Opening() as record:
                 # Which offers count, and so help to set the bound, is for the strategy's options to say.
-                unknown = ["sites", *(["refused", "bound", "gains"] if round.offers and not self.lobby else [])]
-                _expect(record, self.opening(), but=[] if self.replays else unknown)
+                offered = ["takes_offers", "refused", "bound", "gains"] * (record.takes_offers and not self.strategy)
+                _expect(record, self.opening(), but=[] if self.replays else ["sites", *offered])
             case Offer() as record if self.lobby and not self.lobby.is_too_old(record, len(self.transcript.rounds) + 1):
                 self._follow(self._claims | {entry.author: record}, self._bound)
             case Code() if self.strategy and not self.code:

@@ -20,6 +20,9 @@ from bract.strategies.referee import Referee
 from digits import bout, digits_config
 from own import Federation, own_config
 from pictures import pictures_config
+from roads import rings, saved, traffic
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def ring(folder, task="Blobs", slowdowns=(), counts=(200,) * 5, conducts=(), **terms):
@@ -81,6 +84,16 @@ def test_a_minority_of_the_members_can_vouch_for_their_own_rounds_progress(tmp_p
     assert all(round[Weighing].progress for round in run.rounds[1:])
 
 
+def test_an_offer_changes_nothing_in_a_synchronous_run(tmp_path):
+    config = load_config(own_config(tmp_path, "Blobs", encryption="none"))
+    sites = {name: Learner(name, config.terms, site, Conduct(), home=tmp_path) for name, site in config.sites.items()}
+    plain, offered = (Ring(config.terms, sites, tmp_path) for _ in range(2))
+    offer = Offer(base=0, passes=1, milliseconds=1, moved=1, norm=1e9)
+    offered.transcript.add(entry := Entry(run=offered.transcript.charter.run, author="site-0", record=offer))
+    offered.referee.observe(entry)
+    assert offered.play({}) == plain.play({}) and not offered.transcript.rounds[0].offers
+
+
 def test_the_last_round_waits_for_a_site_that_has_not_been_heard(tmp_path):
     run = ring(tmp_path, slowdowns=(1, 1, 1, 1, 40), rounds=4)
     assert ["site-4" in round[Weighing].weights for round in run.rounds] == [False, False, False, True]
@@ -106,6 +119,18 @@ def test_a_plug_in_that_never_speaks_still_does_when_its_silence_is_up(tmp_path)
 def test_a_network_with_batch_norm_and_momentum_learns_pictures(tmp_path):
     run = Federation(pictures_config(tmp_path), rounds=4, strategy__name="reputation", encryption="none")
     assert run.verdicts == {"accepted"} and run.accuracy() > 0.7
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+@pytest.mark.parametrize(("task", "table"), [("trajectory", traffic), ("labelling", rings)])
+def test_the_papers_tasks_learn_and_predict_on_each_device(tmp_path, task, table, device):
+    data, config = saved(table(), tmp_path / "data.csv"), tmp_path / "federation.toml"
+    config.write_text(f"task.name = '{task}'\nstrategy.name = 'reputation'\nsplit = {{data = 'data.csv', sites = 3}}")
+    devices = {f"sites__site-{number}__device": device for number in (1, 2, 3)}
+    run = Federation(config, rounds=3, task__steps=15, strategy__silence=1, encryption="none", **devices)
+    site = run.sites["site-1"]
+    assert site.error(run.model) < 0.9 * site.error(site.first_model) and site.metrics(run.model)
+    assert len(site.task.predict(site.load(run.model), data, torch.device(device))) > 100
 
 
 @pytest.mark.parametrize("scoring", ["closed", "open"])
@@ -149,6 +174,7 @@ def test_fast_attackers_get_no_weight_in_the_arena(tmp_path):
     [
         (Opening, lambda record: {"sites": record.sites[1:]}, "records sites"),
         (Opening, lambda record: {"sites": [*record.sites, *record.refused], "refused": []}, "records sites"),
+        (Opening, lambda record: {"takes_offers": False}, "records sites"),
         (Outcome, lambda record: {"resting": []}, "records resting"),
         (Offer, lambda record: {"base": 99}, "yet to come"),
     ],

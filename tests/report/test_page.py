@@ -6,11 +6,12 @@ from bract.proto.preview import Preview
 from bract.report.page import render
 
 
-def test_the_report_has_its_four_parts_and_loads_nothing(finished):
+def test_the_report_has_its_five_parts_and_loads_nothing(finished):
     page = (finished.folder / "report.html").read_text(encoding="utf-8")
-    for heading in ("Error by round", "Weight by site and round", "Forecast against actual", "The ledger's blocks"):
+    charts = ("Error by round", "Weight by site and round", "Who trained, waited and spoke", "Forecast against actual")
+    for heading in (*charts, "The ledger's blocks"):
         assert f"<h2>{heading}</h2>" in page
-    assert page.count("<svg") == 2 + 3
+    assert page.count("<svg") == 3 + 3
     assert all(block.root.hex() in page for block in audit(finished.folder).log.checkpoints)
     assert "<script" not in page
     assert {link[0] for link in re.findall(r'(?:href|src)="([^"]+)"', page)} == {"#", "d"}  # fragments and data
