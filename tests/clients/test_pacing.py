@@ -86,8 +86,11 @@ def test_a_minority_of_the_members_can_vouch_for_their_own_rounds_progress(tmp_p
 
 def test_an_offer_changes_nothing_in_a_synchronous_run(tmp_path):
     config = load_config(own_config(tmp_path, "Blobs", encryption="none"))
-    sites = {name: Learner(name, config.terms, site, Conduct(), home=tmp_path) for name, site in config.sites.items()}
-    plain, offered = (Ring(config.terms, sites, tmp_path) for _ in range(2))
+    sites = config.sites.items()
+    plain, offered = (
+        Ring(config.terms, {n: Learner(n, config.terms, s, Conduct(), home=tmp_path) for n, s in sites}, tmp_path)
+        for _ in range(2)
+    )
     offer = Offer(base=0, passes=1, milliseconds=1, moved=1, norm=1e9)
     offered.transcript.add(entry := Entry(run=offered.transcript.charter.run, author="site-0", record=offer))
     offered.referee.observe(entry)
