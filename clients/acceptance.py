@@ -41,8 +41,7 @@ class Standing:
         charter = self._membership.charter
         if not any(map(self._accepted, self._membership.charters)):
             return f"this site's operator has not accepted the charter in force, {charter.fingerprint}"
-        is_member = self._identity.name in charter.members and charter.has(self._identity.name, self._identity.party)
-        return None if is_member else "this site is not a member"
+        return None if charter.has(self._identity.name, self._identity.party) else "this site is not a member"
 
     def consider_proposal(self) -> None:
         """Consent if the operator has accepted it, and else tell the operator."""

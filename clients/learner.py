@@ -148,9 +148,9 @@ class Learner:
         heading /= -length(heading) or 1
         return heading
 
-    def error(self, model: bytes, update: Floats | None = None, opening: Opening | None = None) -> float | None:
+    def error(self, model: bytes, update: Floats | None = None) -> float | None:
         """None if the site has no data to judge by."""
-        return self.judge(self.load(model, update, opening), self.data)
+        return self.judge(self.load(model, update), self.data)
 
     def judge(self, module: torch.nn.Module, data: object) -> float | None:
         with self._guarded(), self._slowed():
@@ -165,10 +165,10 @@ class Learner:
         with self._guarded():
             return self.task.preview(self.load(model), self.data)
 
-    def load(self, model: bytes, update: Floats | None = None, opening: Opening | None = None) -> torch.nn.Module:
+    def load(self, model: bytes, update: Floats | None = None) -> torch.nn.Module:
         """The site's module, set to a model plus any update."""
         state = safetensors.torch.load(model)
-        self._module.load_state_dict(state if update is None else self.layout.add(state, update, opening))
+        self._module.load_state_dict(state if update is None else self.layout.add(state, update))
         return self._module.eval()
 
     def pack(self, model: bytes) -> bytes:

@@ -60,7 +60,7 @@ class Pacer:
         stint = Stint.read(self._memory["stint"])
         update = self._learner.news(stint.shared, stint.own, self._held.start(opening))
         longest = _LONGEST * rules.typical_norm(opening.bound)
-        if stint.offer.base < opening.round - 1 and length(update) > longest:
+        if stint.offer.staleness(opening.round) and length(update) > longest:
             update *= longest / length(update)
         return update
 
@@ -81,16 +81,17 @@ class Pacer:
         if self._held.is_behind:
             return
         charter, closed, strategy = self._transcript.charter, self._transcript.closed, self._strategy
-        last = Stint.read(self._memory["stint"]) if self._offer else None
+        kept, was_sound = self._memory["stint"], self._offer and self._offer.norm is not None
+        last = Stint.read(kept) if self._offer and (strategy.fusion or (charter.terms.blend and was_sound)) else None
         shared = self._held.ahead(len(closed), charter.terms.min_contributors)
-        stint = begun(len(closed), shared, last.notes if last and last.offer.norm is not None else b"")
+        stint = begun(len(closed), shared, kept["notes"] if was_sound else b"")
         others, fused, size = self._others(shared), self._held.model, closed[-1].typical_size if closed else None
 
         def first_pass(learner: Learner) -> Stint:
             start = shared
             if last and strategy.fusion:
                 start = fused_with(learner, strategy, last, others)
-            elif last and charter.terms.blend and last.offer.norm is not None:
+            elif last:
                 start = learner.towards(shared, last.own, charter.terms.blend)
             return one_pass(learner, strategy, replace(stint, own=start), fused, size)
 

@@ -12,6 +12,7 @@ from ..proto import steps
 from ..proto.charter import sha256
 from ..proto.errors import Refused
 from ..proto.records import (
+    LARGEST_CLAIM,
     Abstention,
     Answer,
     Challenge,
@@ -29,14 +30,11 @@ from ..proto.records import (
 )
 from ..proto.steps import Step
 from ..proto.transcript import Recorder, Round
+from ..strategies.rules import SMALL_ERROR
 from .holding import Holding
 from .learner import Learner
 from .memory import Groups
 from .pacer import Pacer
-
-_LARGEST_CLAIM = 1e100
-_SMALL_ERROR = 0.1
-"""Below this, training's own noise is a large share of the error, and would be vetoed."""
 
 
 class Participant:
@@ -194,7 +192,7 @@ class Participant:
             if self._pacer:
                 self._pacer.meet(round.number, site, peers)
             if (error := self._learner.error(peers)) is not None:
-                errors[site] = _LARGEST_CLAIM if _claim(error) is None else error
+                errors[site] = LARGEST_CLAIM if _claim(error) is None else error
         self._ledger.append(Scores(round=round.number, errors=errors))
 
     def decline(self, round: Round, _: list[bytes]) -> None:
@@ -280,12 +278,12 @@ def accepts(before: float | None, after: float | None, tolerance: float) -> bool
     """A site's vote, from its validation error. With no data to judge by, it has nothing against a model."""
     if before is None or after is None:
         return True
-    worst = _LARGEST_CLAIM if _claim(before) is None else before + tolerance * max(before, _SMALL_ERROR)
+    worst = LARGEST_CLAIM if _claim(before) is None else before + tolerance * max(before, SMALL_ERROR)
     return 0 <= after <= worst
 
 
 def _claim(value: float | None) -> float | None:
-    return value if value is not None and 0 <= value <= _LARGEST_CLAIM else None
+    return value if value is not None and 0 <= value <= LARGEST_CLAIM else None
 
 
 def _require_hash(payloads: list[bytes], *digests: str | None) -> None:

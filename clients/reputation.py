@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from ..crypto.fixed import Floats, length
+from ..strategies.rules import SMALL_ERROR
 from .learner import Learner
 
 _ITEMS, _WIDTH = 128, 1024
 """The most outputs, and values of each, that are compared."""
-_SMALL_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def distances(one: View, other: View) -> tuple[float, float, float]:
     """In error on the site's data, in outputs, and in parameters. Each is from 0 to 1, and 1 if a model is broken."""
     errors = [] if one.error is None or other.error is None else [one.error, other.error]
     found = (
-        abs(errors[0] - errors[1]) / max(sum(errors), 2 * _SMALL_ERROR) if errors else 0,
+        abs(errors[0] - errors[1]) / max(sum(errors), 2 * SMALL_ERROR) if errors else 0,
         0 if one.outputs is None or other.outputs is None else discrepancy(one.outputs, other.outputs),
         length(one.progress - other.progress) / (length(one.progress) + length(other.progress) or 1),
     )

@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ..crypto.fixed import length
-from ..proto.records import Offer
+from ..proto.records import LARGEST_CLAIM, Offer
 from ..strategies import Asynchronous
 from .learner import Learner
 from .reputation import View, fuse, movement, reputation
-
-_LARGEST_CLAIM = 1e100
 
 
 @dataclass(frozen=True)
@@ -47,12 +45,12 @@ def begun(base: int, shared: bytes, notes: bytes) -> Stint:
 
 def fused_with(learner: Learner, strategy: Asynchronous, last: Stint, others: Sequence[tuple[bytes, int]]) -> bytes:
     """The site's own model, fused with others that each stand for that many sites."""
+    if last.offer.norm is None:  # its training went wrong
+        return others[0][0]
     own = View.of(learner, last.own)
     models = [*others, (last.own, 1)]
     views = [*(View.of(learner, model) for model, _ in others), View.of(learner, last.shared)]
     weights = [count * reputation(own, view, strategy.psi) for (_, count), view in zip(models, views, strict=True)]
-    if last.offer.norm is None:  # its training went wrong
-        return others[0][0]
     return fuse(learner, [(model, weight) for (model, _), weight in zip(models, weights, strict=True)])
 
 
@@ -63,12 +61,12 @@ def one_pass(learner: Learner, strategy: Asynchronous, stint: Stint, fused: byte
     own, notes = learner.carry_on(stint.own, stint.notes, offer.base + 1, offer.passes, typical_size)
     others = start if fused == stint.own and not offer.passes else View.of(learner, fused)
     update = learner.change(stint.shared, own)
-    is_sound = length(update) <= _LARGEST_CLAIM
+    is_sound = (norm := length(update)) <= LARGEST_CLAIM
     offer = Offer(
         base=offer.base,
         passes=offer.passes + 1,
         moved=movement(start, View.of(learner, own), others, strategy.psi),
-        norm=length(update) if is_sound else None,
+        norm=norm if is_sound else None,
         gains=learner.layout.gains(update) if is_sound else [],
         milliseconds=offer.milliseconds + int(1000 * (time.monotonic() - began)),
     )

@@ -12,7 +12,8 @@ from .schema import Frozen
 
 Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 """One line that is safe to show on a terminal."""
-Amount = Annotated[float, Field(ge=0, le=1e100)]
+LARGEST_CLAIM = 1e100
+Amount = Annotated[float, Field(ge=0, le=LARGEST_CLAIM)]
 Tally = Annotated[int, Field(ge=0, lt=2**63)]
 MOST_GAIN = 24
 Gains = Annotated[list[Annotated[int, Field(ge=0, le=MOST_GAIN)]], Field(max_length=100_000)]
@@ -113,6 +114,10 @@ class Offer(RunRecord):
     gains: Gains = Field(default_factory=list)
     repeat: Tally = 0
     """How often it has offered this update before, to rounds that opened nothing."""
+
+    def staleness(self, round: int) -> int:
+        """How many rounds closed between the start of its training and that one's opening."""
+        return round - 1 - self.base
 
 
 class Opening(RoundRecord):

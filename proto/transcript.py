@@ -71,8 +71,7 @@ class Round:
         return statistics.median(sizes) if sizes else None
 
     def staleness(self, site: str) -> int:
-        """How many rounds closed between the start of a site's training and this one's opening."""
-        return self.number - 1 - self.offers[site][-1].base if site in self.offers else 0
+        return self.offers[site][-1].staleness(self.number) if site in self.offers else 0
 
     def __getitem__(self, kind: type[R]) -> R:
         if (record := self.get(kind)) is None:

@@ -45,7 +45,7 @@ class Fleet(gymnasium.Env[Floats, np.int64]):
         if following := next(self._questions, None):
             self._asked, features = following
             return features, 0, False, False, {}
-        least = max(_FEWEST, len(self._sites) // 2 + 1)
+        least = selection.fewest_training(self.paces, _FEWEST)
         reward = self.close_round(selection.spared(self.paces, self._resting, least))
         return self._ask(), reward, False, self.round > _ROUNDS, {}
 

@@ -70,7 +70,7 @@ class Asynchronous(Strategy):
         The threshold falls as the run goes on, since less and less counts as news. A site speaks at once for the
         first round, where the others are yet to be known, and for the last; and well before its update is too old.
         """
-        staleness = round - 1 - offer.base
+        staleness = offer.staleness(round)
         is_urgent = not offer.base or (staleness and round >= rounds) or 3 * staleness >= self.oldest
         has_news = offer.moved >= self.threshold * (1 - offer.base / rounds) ** 2
         return bool(is_urgent) or has_news

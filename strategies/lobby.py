@@ -27,7 +27,7 @@ class Lobby:
         return min(charter.terms.min_contributors, len(charter.members))
 
     def is_too_old(self, offer: Offer, round: int) -> bool:
-        return round - 1 - offer.base > self.strategy.oldest
+        return offer.staleness(round) > self.strategy.oldest
 
     def offering(self, sites: list[str], round: int) -> list[str]:
         offers = self._offers(round)

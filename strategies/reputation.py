@@ -12,6 +12,7 @@ from .base import Evidence, State, Weights
 from .panel import DOUBTED
 from .poq import CLEAR, PoQ
 from .quality import granted
+from .rules import SMALL_ERROR
 from .selection import Policy, Selection
 from .standing import Standing, majority, turns_of
 
@@ -27,7 +28,7 @@ class Reputation(Asynchronous):
     """Asynchronous: a site speaks when its reputation has moved, and a round opens as soon as three have.
 
     Two of three can be attackers who are a small minority of the members. So a round's updates are judged beside
-    the last of every member, and nobody's share grows by speaking more often than the majority.
+    the last of every member, and a site that speaks more often than the majority is discounted for it.
     """
 
     needs_progress = True
@@ -53,14 +54,14 @@ class Reputation(Asynchronous):
         return has_majority and (keeps_pace or waiting.seconds >= _PATIENCE * waiting.usual)
 
     def rest(self, state: State, paces: dict[str, Pace], round: int, fewest: int) -> list[str]:
-        least = max(fewest, len(paces) // 2 + 1)
+        if self.selection == "all":
+            return []
+        least = selection.fewest_training(paces, fewest)
         if self.selection == "learnt":
             policy = self.policy or selection.shipped_policy()
             return selection.spared(paces, selection.by_policy(paces, policy.selects), least)
         order = selection.at_random(paces, round) if self.selection == "random" else selection.by_speed(paces)
-        return selection.spared(
-            paces, order * (self.selection != "all"), max(least, math.ceil(self.share * len(paces)))
-        )
+        return selection.spared(paces, order, max(least, math.ceil(self.share * len(paces))))
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
         standing = Standing(state, evidence)
@@ -104,7 +105,7 @@ class Reputation(Asynchronous):
                 [[evidence.tested.get(a, {}).get(b, np.nan) for b in everyone.sites] for a in everyone.sites]
             )
             usual = np.array([[np.median([*evidence.tested.get(a, {}).values()] or [np.nan])] for a in everyone.sites])
-            dissimilar += self.psi[0] * np.nan_to_num((errors - usual) / (errors + usual).clip(0.2)).clip(0)
+            dissimilar += self.psi[0] * np.nan_to_num((errors - usual) / (errors + usual).clip(2 * SMALL_ERROR)).clip(0)
         reputations = everyone.by_site(granted(1 - dissimilar).clip(_DISTRUSTED, 1))
         reputable = majority(reputations.values())
         return [

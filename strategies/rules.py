@@ -14,6 +14,8 @@ from .base import Weights
 
 Value = TypeVar("Value", bound=Hashable)
 
+SMALL_ERROR = 0.1
+"""Below this, training's own noise is a large share of a validation error, so a change counts against this."""
 _BOUND_FACTOR = 4
 """The bound over the median norm. An odd update must fit under it to show as odd."""
 _WEIGHT_SPREAD = 4

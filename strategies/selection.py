@@ -80,6 +80,11 @@ def by_policy(paces: Mapping[str, Pace], selects: Callable[[Floats], bool]) -> l
     return resting
 
 
+def fewest_training(paces: Mapping[str, Pace], fewest: int) -> int:
+    """Enough for a round, and a majority."""
+    return max(fewest, len(paces) // 2 + 1)
+
+
 def spared(paces: Mapping[str, Pace], candidates: list[str], training: int) -> list[str]:
     """Those of `candidates` who can rest, from the last on, such that `training` trusted sites still train.
 

@@ -11,7 +11,6 @@ from . import rules
 from .base import Evidence, State, Weights
 from .panel import DOUBTED, ramp
 
-_SMALL_ERROR = 0.1
 _CHANGES = (-0.1, 0.5)
 """How far a round's change in error counts. The first rounds' great gains must buy no credit for later."""
 _RECORD, _RECENCY, _RIDGE = 20, 0.85, 0.07
@@ -104,7 +103,7 @@ class Standing:
 def _record(state: State, evidence: Evidence) -> list[Any]:
     """The recent rounds' shares, each with the change in error that the majority of the voters found, or the anchor."""
     changes = [
-        (vote.error_after - vote.error_before) / max(vote.error_before, _SMALL_ERROR)
+        (vote.error_after - vote.error_before) / max(vote.error_before, rules.SMALL_ERROR)
         for site, vote in evidence.last_votes.items()
         if vote.error_after is not None and vote.error_before is not None and evidence.anchor in (None, site)
     ]

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from .base import Turn
 
+SMALL_DECAY = 10
+"""How many times harder a site with small data decays its weights."""
 _WARM_UP = 0.04
 """The share of a run over which the learning rate rises."""
 

@@ -17,7 +17,7 @@ from torch.nn import functional
 from ...proto.cleaning import Cleaning
 from ..base import Task, Turn
 from ..cleaner import Cleaner
-from ..descent import descent
+from ..descent import SMALL_DECAY, descent
 from ..metrics import classification
 from ..split import Labels, part_of
 from . import sheet
@@ -118,7 +118,7 @@ class Labelling(Task[Sheets]):
 
     def train(self, model: nn.Module, data: Sheets, turn: Turn) -> None:
         assert isinstance(model, Labeller)
-        options, decay = self.options, self.options.weight_decay * (10 if self.cleaning(data).small else 1)
+        options, decay = self.options, self.options.weight_decay * (SMALL_DECAY if self.cleaning(data).small else 1)
         model.fit_scaling(data.train.features)
         optimizer = torch.optim.AdamW(model.parameters(), options.learning_rate, weight_decay=decay, fused=True)
         for _ in descent(optimizer, turn, options.steps * data.sites):

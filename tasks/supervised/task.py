@@ -16,7 +16,7 @@ from ...proto.errors import BractError
 from ...proto.schema import Options
 from ..base import Task, Turn
 from ..cleaner import Cleaner
-from ..descent import descent
+from ..descent import SMALL_DECAY, descent
 from ..devices import fast_dtype
 from ..split import Labels, part_of
 from ..training import TrainingOptions
@@ -25,7 +25,6 @@ from .forward import Forward
 from .source import Source, count_missing, fingerprint, float_arrays
 
 _VOTING_EXAMPLES = 512
-_SMALL_DECAY = 10
 _MOST_SPEED_UP = 5
 
 
@@ -98,7 +97,7 @@ class Supervised(Task[Examples]):
         places = data.train.draw(count).tensor_split(min(-(-count // size), count // min(size, 2)))
         forward, optimizer = Forward(model, self._widen(model, data.device), self.prepare), self.optimizer(model)
         for group in optimizer.param_groups if self.cleaning(data).small else ():
-            group["weight_decay"] = _SMALL_DECAY * group.get("weight_decay", 0)
+            group["weight_decay"] = SMALL_DECAY * group.get("weight_decay", 0)
         scaler = torch.GradScaler(data.device.type, init_scale=2.0**10, enabled=forward.dtype == torch.float16)
         batches = data.train.batches(places, data.device)
         for step, (*inputs, targets) in zip(descent(optimizer, turn, len(places)), batches, strict=True):

@@ -16,7 +16,7 @@ from ...proto.cleaning import Cleaning
 from ...proto.errors import BractError, listed
 from ..base import Task, Turn
 from ..cleaner import Cleaner
-from ..descent import descent
+from ..descent import SMALL_DECAY, descent
 from ..split import Labels, part_of
 from .network import Navigator
 from .options import TrajectoryOptions
@@ -25,7 +25,6 @@ from .traffic import Batch, Traffic
 
 _VOTING_EXAMPLES, _BATCH = 1024, 2048
 _FEW_EXAMPLES = 1000
-_SMALL_DECAY = 10
 _LEAST_ERROR = 0.05
 """In metres: where constant velocity is nearer than this, an error counts against this."""
 
@@ -81,7 +80,7 @@ class Trajectory(Task[Scenes]):
 
     def train(self, model: nn.Module, data: Scenes, turn: Turn) -> None:
         options, steps = self.options, self.options.steps * data.sites
-        decay = options.weight_decay * (_SMALL_DECAY if self.cleaning(data).small else 1)
+        decay = options.weight_decay * (SMALL_DECAY if self.cleaning(data).small else 1)
         optimizer = torch.optim.AdamW(model.parameters(), options.learning_rate, weight_decay=decay, fused=True)
         picks = data.train[torch.randint(len(data.train), (steps, options.batch_size)).to(data.train.device)]
         for step in descent(optimizer, turn, steps):
@@ -105,8 +104,8 @@ class Trajectory(Task[Scenes]):
         """The coming places of each vehicle that is in its scene's last frame, and in one just before."""
         options = self.options
         tracks = read_tracks(path, options, Cleaner())
-        traffic, is_last = Traffic.of(tracks, options, device), tracks.groupby("scene")["frame"].transform("max")
-        rows = np.flatnonzero((tracks["frame"] == is_last) & tracks["track"].duplicated())
+        traffic, last_frame = Traffic.of(tracks, options, device), tracks.groupby("scene")["frame"].transform("max")
+        rows = np.flatnonzero((tracks["frame"] == last_frame) & tracks["track"].duplicated())
         if not len(rows):
             raise BractError(f"No vehicle in {path} is in the last two frames of its scene.", "Give more frames.")
         paths = [
