@@ -1,5 +1,6 @@
 """Doing the server's arithmetic again from the ciphertexts that it kept. It needs no key that decrypts."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
 from ..proto.charter import sha256
 from ..proto.errors import BractError, Refused
-from ..proto.records import Entry, Intake, Opening, Outcome, Probe, Sketch, Update, Weighing
+from ..proto.records import Census, Entry, Intake, Opening, Outcome, Probe, Sketch, Statistics, Update, Weighing
 from ..proto.transcript import Round, Transcript
 
 
@@ -33,6 +34,8 @@ class Recomputation:
         """Raise `Refused` at a hash that the sites' ciphertexts do not lead to."""
         round, updates = self._transcript.round(entry.record.round), self._updates
         match entry.record:
+            case Census() as census if census.sum and (received := self._attempt(lambda: self._statistics(census))):
+                _expect(census.sum, rounds.census(self._calculator, received), "sum of the statistics")
             case Intake() as intake:
                 self._updates = updates = self._load(round)
                 if updates is not None and intake.products:
@@ -49,9 +52,17 @@ class Recomputation:
                 self._updates = None
 
     def _load(self, round: Round) -> rounds.Updates | None:
-        if round.charter.terms.strategy.is_flowers:  # its result is no weighted sum
-            return None
+        """The result of one of Flower's strategies is no weighted sum."""
+        return None if round.charter.terms.strategy.is_flowers else self._attempt(lambda: self._sent(round))
 
+    def _statistics(self, census: Census) -> rounds.Updates:
+        signed = {site: self._transcript.run.all(Statistics)[site] for site in census.sites}
+        return {
+            site: rounds.statistics(self._calculator, each, self._read(str(each.payload), f"the statistics of {site}"))
+            for site, each in signed.items()
+        }
+
+    def _sent(self, round: Round) -> rounds.Updates:
         def load(site: str) -> Received[Any]:
             payloads = [self._read(round.all(Update)[site].payload, f"the update of {site} in round {round.number}")]
             if round[Intake].products:
@@ -61,13 +72,16 @@ class Recomputation:
             except Refused as refusal:
                 raise Refused(f"the server takes in a malformed update of {site}: {refusal}") from None
 
+        if round[Intake].progress:
+            self._heading = self._read(str(round.heading), f"the heading of round {round.number}")
+        return {site: load(site) for site in round[Intake].sites}
+
+    def _attempt(self, load: Callable[[], rounds.Updates]) -> rounds.Updates | None:
         try:
-            if round.keys and round.keys.evaluation != self._evaluation:
-                self._calculator = CkksCalculator(self._read(round.keys.evaluation, "the evaluation keys"))
-                self._evaluation = round.keys.evaluation
-            if round[Intake].progress:
-                self._heading = self._read(str(round.heading), f"the heading of round {round.number}")
-            return {site: load(site) for site in round[Intake].sites}
+            if (keys := self._transcript.membership.keys) and keys.evaluation != self._evaluation:
+                self._calculator = CkksCalculator(self._read(keys.evaluation, "the evaluation keys"))
+                self._evaluation = keys.evaluation
+            return load()
         except _Missing:
             if self._required:
                 raise

@@ -20,8 +20,9 @@ class Holding:
 
     def __init__(self, learner: Learner, transcript: Transcript, memory: Groups) -> None:
         self._learner, self._transcript, self._memory = learner, transcript, memory
+        learner.members = lambda: len(transcript.charter.members)
         self._keeps_previous = learner.momentum(MAX_SITES) > 0
-        self.first_digest = sha256(learner.first_model)
+        self.first_digest = memory["first"].get("digest", b"").decode() or sha256(learner.first_model)
         self.digest = memory["model"].get("digest", b"").decode() or self.first_digest
         self._previous_digest = memory["model"].get("previous digest", b"").decode()
         self._compared: int | None = None
@@ -30,6 +31,17 @@ class Holding:
     @property
     def model(self) -> bytes:
         return self._memory["model"].get("model", self._learner.first_model)
+
+    @property
+    def is_unscaled(self) -> bool:
+        """Whether its task needs a census, and it has neither that nor a snapshot."""
+        return self._learner.statistics is not None and not self._memory["model"]
+
+    def begin(self, model: bytes) -> None:
+        """Hold the first model as the census has scaled it."""
+        self.digest = self.first_digest = sha256(model)
+        self._memory["first"] = {"digest": self.digest.encode()}
+        self._memory["model"] = {"model": model, "digest": self.digest.encode()}
 
     @property
     def is_behind(self) -> bool:
@@ -105,7 +117,7 @@ class Holding:
         if not (self._keeps_previous and 0 < closed < self._transcript.charter.terms.rounds):
             return None
         last = self._transcript.round(closed)
-        return last[Opening].model if last[Outcome].verdict == "accepted" else None
+        return last[Opening].model if last[Outcome].verdict == "accepted" and not last[Outcome].passed else None
 
     @property
     def _moving(self) -> bool:

@@ -1,7 +1,7 @@
 """Where each of a model's tensors stands in an update, and in what unit."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -47,7 +47,8 @@ class _Part:
 class Layout:
     """An update has the trainable parameters, the float buffers and BatchNorm's counters; a tied tensor once."""
 
-    def __init__(self, module: nn.Module, scales: Mapping[str, float]) -> None:
+    def __init__(self, module: nn.Module, scales: Mapping[str, float], by_unit: Collection[str] = ()) -> None:
+        """The tensors `by_unit` have a row for each hidden unit."""
         parts: dict[object, _Part] = {}
         self.size = 0
         state = module.state_dict(keep_vars=True)
@@ -68,6 +69,7 @@ class Layout:
             scale = _COUNTER_SCALE if role == "counter" else scale
             parts[identity], self.size = _Part(key, span, scale, role, tensor.requires_grad), span.stop
         self._parts = list(parts.values())
+        self._rows = [(part.span, state[part.key][0].numel()) for part in self._parts if part.key in by_unit]
         if not self.size:
             raise BractError("The model has nothing to train.", "Leave at least one layer unfrozen.")
 
@@ -118,6 +120,13 @@ class Layout:
                 update[part.span] = anew[part.span]
             elif square := length(made := progress[part.span]) ** 2:
                 update[part.span] -= np.clip(np.einsum("i,i", update[part.span], made) / square, 0, _MOST_SHARED) * made
+        return update
+
+    def narrowed(self, update: Floats, width: int) -> Floats:
+        """`update` without the hidden units past `width`, unless that is 0."""
+        for span, row in self._rows if width else ():
+            update = update.copy()
+            update[span][width * row :] = 0
         return update
 
     def gains(self, update: Floats) -> list[int]:

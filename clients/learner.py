@@ -3,6 +3,7 @@
 A model passes between the steps as the bytes of its safetensors file, which the ledger knows by hash.
 """
 
+import math
 import os
 import random
 import threading
@@ -22,10 +23,12 @@ from ..crypto.fixed import Floats, length
 from ..proto import model_file
 from ..proto.charter import sha256
 from ..proto.config import SiteConfig, Split, Terms
-from ..proto.errors import Refused
+from ..proto.confusion import Confusion
+from ..proto.errors import BractError, Refused
 from ..proto.plugins import fault, returned_at
 from ..proto.preview import Preview
 from ..proto.records import Opening
+from ..proto.schema import suggest
 from ..strategies import make_strategy
 from ..tasks import faults_of, make_task
 from ..tasks.base import Turn
@@ -59,6 +62,7 @@ class Learner:
         """What the last training left for the next: the task's notes, and the site's own model for blending."""
         self.recall: Callable[[str], bytes | None] = self.left.get
         """Where the next finds that. A site puts it on disk with its update, so that a restart changes nothing."""
+        self.members: Callable[[], int] = lambda: 1
         self.milliseconds = 0
         """How long the last training took."""
         self.halted = threading.Event()
@@ -78,14 +82,36 @@ class Learner:
             self.examples = conduct.examples(task.size(self._training_data))
             self._seed(terms.seed)
             self._module = task.model().to(self._device)
-            scales = task.scales(self._module)
+            scales, self.statistics = task.scales(self._module), task.statistics(self._training_data)
+            self.held_units = task.held_units()
+        self.limit = 0
+        """The round's limit on the hidden units, if it has one."""
         if terms.strategy.is_flowers:  # they expect the model's own units
             scales = {key: float(scale > 0) for key, scale in scales.items()}
-        self.layout = Layout(self._module, scales)
-        self.parameters, self.has_frozen = self.layout.size, len(self.layout.keys) < len(self._module.state_dict())
+        self.layout = Layout(self._module, scales, task.by_unit)
+        self.parameters, every = self.layout.size, [*self._module.state_dict()]
+        self._packed = self.layout.keys if self.statistics is None else every
+        self.has_frozen = len(self._packed) < len(every)
         if self.parameters < _SMALL_MODEL and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)
         self.first_model = self._save(_apart(self._module.state_dict()))
+        if terms.gate:
+            self.figure(self.first_model)  # a wrong name shows before any training
+
+    @property
+    def width(self) -> int:
+        """How many hidden units it trains. 0 is all."""
+        return min(filter(None, (self.held_units, self.limit)), default=0)
+
+    def scaled(self, totals: Floats) -> bytes:
+        """The first model, scaled by the sum of the sites' statistics."""
+        with self._guarded():
+            self.task.scale_by(self.load(self.first_model), totals)
+        return self._save(_apart(self._module.state_dict()))
+
+    def doubt(self, totals: Floats) -> str | None:
+        with self._guarded():
+            return self.task.doubt(self._training_data, totals)
 
     def twin(self) -> Self:
         """With a module of its own, to train in another thread while this one votes."""
@@ -161,6 +187,30 @@ class Learner:
         with self._guarded():
             return {name: float(value) for name, value in self.task.metrics(self.load(model), self.data).items()}
 
+    def figure(self, model: bytes) -> float | None:
+        """The gate's metric on the validation data, if there is a gate and the site has such data."""
+        if not (gate := self._terms.gate):
+            return None
+        with self._guarded(), self._slowed():
+            figures = self.task.metrics(self.load(model), self.task.validating(self.data))
+        if figures and gate.metric not in figures:
+            raise BractError(f"The task has no metric {gate.metric!r} for the gate.", suggest(gate.metric, figures))
+        return float(figures[gate.metric]) if figures and math.isfinite(figures[gate.metric]) else None
+
+    def confusion(self, model: bytes) -> Confusion | None:
+        with self._guarded():
+            return self.task.confusion(self.load(model), self.data)
+
+    def widened(self, model: bytes) -> tuple[bytes, dict[str, float]] | None:
+        """The site's own model, with its local hidden units, and that one's metrics; if it has such units."""
+        self._seed(self._terms.seed)
+        with self._guarded():
+            if not (found := self.task.widened(self.load(model), self.data)):
+                return None
+            module, options = found
+            about = model_file.metadata(self._terms.task.model_copy(update=options))
+            return safetensors.torch.save(_apart(module.state_dict()), about), self.task.metrics(module, self.data)
+
     def preview(self, model: bytes) -> Preview | None:
         with self._guarded():
             return self.task.preview(self.load(model), self.data)
@@ -172,9 +222,9 @@ class Learner:
         return self._module.eval()
 
     def pack(self, model: bytes) -> bytes:
-        """A model less its frozen tensors, which every site has."""
+        """A model less its frozen tensors, which every site has unless a census has set them."""
         state = safetensors.torch.load(model)
-        return safetensors.torch.save({key: state[key] for key in self.layout.keys})
+        return safetensors.torch.save({key: state[key] for key in self._packed})
 
     def unpack(self, packed: bytes) -> bytes:
         try:
@@ -195,7 +245,9 @@ class Learner:
                 hooks.callback(tensor.register_hook(_pull(tensor, self._proximal)).remove)
             for tensor in trained[-1:] if lap else ():
                 hooks.callback(tensor.register_hook(self._heed_halt).remove)
-            self.task.train(self._module.train(), data, Turn((round - 1) / rounds, round / rounds, typical_size, notes))
+            span = (round - 1) / rounds, round / rounds
+            turn = Turn(*span, typical_size, notes, self.members(), self.width, self._proximal)
+            self.task.train(self._module.train(), data, turn)
         self.milliseconds = int(1000 * (time.monotonic() - began))
         return self._module.state_dict(), safetensors.torch.save(_apart(notes)) if notes else b""
 

@@ -78,7 +78,7 @@ class Pacer:
         )
 
     def _begin(self) -> None:
-        if self._held.is_behind:
+        if self._held.is_behind or self._held.is_unscaled:
             return
         charter, closed, strategy = self._transcript.charter, self._transcript.closed, self._strategy
         kept, was_sound = self._memory["stint"], self._offer and self._offer.norm is not None

@@ -35,6 +35,7 @@ from .holding import Holding
 from .learner import Learner
 from .memory import Groups
 from .pacer import Pacer
+from .respondent import Respondent
 
 
 class Participant:
@@ -52,13 +53,16 @@ class Participant:
         self._learner, self._name, self._ledger, self._transcript = learner, learner.name, ledger, ledger.transcript
         self._memory, self._key, self._held = memory, key, held
         self._errors: dict[str | None, float | None] = {}
-        self._first_update: Floats | None = None
-        """Joining needs its norm, and the first round the rest."""
+        self._respondent = Respondent(learner, ledger, memory, key, held)
+        self._first_update: dict[tuple[str, int], Floats] = {}
+        """By model and width. Joining needs its norm, and the first round the rest."""
         learner.recall = lambda key: memory["update"].get(key)
 
     @property
     def handlers(self) -> dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]]:
         return {
+            Step.COUNT: self._respondent.count,
+            Step.SCALE: self.scale,
             Step.TRAIN: self.train,
             Step.SKETCH: self.sketch,
             Step.ANSWER: self.answer,
@@ -79,7 +83,13 @@ class Participant:
             model_bytes=len(self._held.model),
             gains=[] if sound is None else learner.layout.gains(sound),
             trains=bool(learner.size),
+            width=learner.held_units,
         )
+
+    def scale(self, run: Round, payloads: list[bytes]) -> None:
+        if self._name not in run.all(Ready):
+            doubt = self._respondent.scale(run, payloads)
+            self._ledger.append(self.ready().model_copy(update={"doubt": doubt}))
 
     def train(self, round: Round, _: list[bytes]) -> list[bytes]:
         if self._name in round.all(Abstention):
@@ -114,12 +124,14 @@ class Participant:
         key, conduct, layout, number = self._key(), self._learner.conduct, self._learner.layout, opening.round
         if not self._learner.size:
             return "it has no training examples"
+        self._learner.limit = 0 if self._pacer else opening.width
         update = self._update(number)
-        self._first_update = None
+        self._first_update = {}
         if fault := self._fault(update):
             return fault
+        update = layout.narrowed(update, opening.width)
         norm, gains = length(update), layout.gains(update)
-        update = update + np.frombuffer(self._memory["update"].get("residue", bytes(8)))
+        update = layout.narrowed(update + np.frombuffer(self._memory["update"].get("residue", bytes(8))), opening.width)
         layout.magnify(update, opening)
         whole, residue = quantise(update, opening.bound)
         del update  # it can be gigabytes
@@ -134,6 +146,7 @@ class Participant:
             examples=self._learner.examples,
             gains=gains,
             milliseconds=0 if self._pacer else self._learner.milliseconds,
+            width=self._learner.held_units,
         )
         kept = {"record": record.model_dump_json().encode(), "payload": payload, **self._learner.left}
         self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
@@ -216,7 +229,12 @@ class Participant:
         self._errors = {self._held.digest: before, digest: after}
         accept = bool(model) and accepts(before, after, round.charter.terms.veto_tolerance)
         vote = Vote(
-            round=round.number, accept=accept, model=digest, error_before=_claim(before), error_after=_claim(after)
+            round=round.number,
+            accept=accept,
+            model=digest,
+            error_before=_claim(before),
+            error_after=_claim(after),
+            figure=self._learner.figure(model) if model else None,
         )
         self._ledger.append(self._learner.conduct.vote(vote))
 
@@ -252,10 +270,10 @@ class Participant:
     def _update(self, number: int) -> Floats:
         if self._pacer:
             return self._learner.sent(self._pacer.update(self._transcript.round(number)[Opening]), number)
-        if number == 1 and self._held.digest == self._held.first_digest:
-            if self._first_update is None:
-                self._first_update = self._learner.train(self._learner.first_model, 1, None)
-            return self._first_update
+        if number == 1:
+            if (key := (self._held.digest, self._learner.width)) not in self._first_update:
+                self._first_update = {key: self._learner.train(self._held.model, 1, None)}
+            return self._first_update[key]
         start = self._held.start(self._transcript.round(number)[Opening])
         return self._learner.train(start, number, self._transcript.round(number - 1).typical_size)
 

@@ -7,6 +7,7 @@ else from its own verified copy of the ledger.
 import logging
 import math
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from ..crypto.identity import Identity
@@ -138,9 +139,11 @@ class Site:
             self._pacer.look()
 
     def _join(self, run: Round, _: list[bytes]) -> list[bytes]:
-        if not self._transcript.rounds and self._name not in self._transcript.run.all(Ready):
+        unready = not self._transcript.rounds and self._name not in self._transcript.run.all(Ready)
+        uncounted = unready and self._learner.statistics is not None
+        if unready and not uncounted:
             self._ledger.append(self._participant.ready())
-        needs = {Step.KEY: self._keys.lacks_key, Step.CATCH_UP: self._held.is_behind}
+        needs = {Step.KEY: self._keys.lacks_key, Step.COUNT: uncounted, Step.CATCH_UP: self._held.is_behind}
         return [step.encode() for step, needed in needs.items() if needed]
 
     def _deal(self, run: Round, _: list[bytes]) -> list[bytes]:
@@ -160,10 +163,17 @@ class Site:
         self._held.require_current()
         if self._name not in self._transcript.run.all(Result):
             metrics = self._learner.metrics(self._held.model)
-            if self._pacer and (own := self._pacer.own_model()) and (name := self._learner.task.headline) in metrics:
-                metrics[f"own_{name}"] = self._learner.metrics(own)[name]
+            if self._own and (name := self._learner.task.headline) in metrics:
+                metrics[f"own_{name}"] = self._own[1][name]
             finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
             self._ledger.append(Result(model=self._held.digest, metrics=finite))
+
+    @cached_property
+    def _own(self) -> tuple[bytes, dict[str, float]] | None:
+        """Once the run is over: the site's own model and its metrics, if it has one beside the shared."""
+        if self._pacer and (fused := self._pacer.own_model()):
+            return fused, self._learner.metrics(fused)
+        return self._learner.widened(self._held.model)
 
     def _leave(self) -> None:
         path = self._folder / files.MODEL
@@ -175,7 +185,9 @@ class Site:
             )
         if preview := self._learner.preview(self._held.model):
             files.write(self._folder / files.PREVIEW, preview.model_dump_json().encode(), secret=True)
-        if self._pacer and (own := self._pacer.own_model()):
-            files.write(self._folder / files.OWN_MODEL, own, secret=True)
+        if confusion := self._learner.confusion(self._held.model):
+            files.write(self._folder / files.CONFUSION, confusion.model_dump_json().encode(), secret=True)
+        if self._own:
+            files.write(self._folder / files.OWN_MODEL, self._own[0], secret=True)
         files.write(path, self._held.model)
         self.has_left = True

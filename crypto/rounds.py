@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ..proto.records import Challenge, Weighing
+from ..proto.records import Challenge, Statistics, Weighing
 from ..proto.transcript import Round
 from .cipher import Calculator, Received
+from .wide import DIGITS
 
 Updates = dict[str, Received[Any]]
 """By site, in the order of the round's intake."""
@@ -21,6 +22,15 @@ def progress(calculator: Calculator[Any], updates: Updates, heading: bytes) -> b
 
 def weighted_sum(calculator: Calculator[Any], updates: Updates, weighing: Weighing) -> bytes:
     return calculator.weighted_sum([updates[site] for site in weighing.weights], [*weighing.weights.values()])
+
+
+def statistics(calculator: Calculator[Any], record: Statistics, payload: bytes) -> Received[Any]:
+    """Raises `Refused` if they are malformed."""
+    return calculator.receive(record.count * DIGITS, payload)
+
+
+def census(calculator: Calculator[Any], received: Updates) -> bytes:
+    return calculator.weighted_sum([*received.values()], [1] * len(received))
 
 
 def projections(calculator: Calculator[Any], updates: Updates, seed: str) -> bytes:

@@ -66,6 +66,31 @@ class StrategyChoice(Choice):
         return ":" in self.name and not self.is_file
 
 
+class Gate(Options):
+    """Paper 5's quality gate: the run ends with the first model whose `metric` passes on the validation data."""
+
+    metric: str = Field(pattern=r"^\w{1,32}$")
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @model_validator(mode="after")
+    def _have_one_limit(self) -> Self:
+        if (self.at_least is None) == (self.at_most is None):
+            raise ValueError("it needs one limit. Give either at_least or at_most.")
+        if self.metric in ("accuracy", "acc", "macro_f1", "r2") and (self.at_least or 0) > 1:
+            raise ValueError(f"{self.metric} is at most 1. Give a share, such as 0.9.")
+        return self
+
+    def __str__(self) -> str:
+        limit = f"at most {self.at_most:g}" if self.at_least is None else f"at least {self.at_least:g}"
+        return f"{self.metric} of {limit}"
+
+    def passes(self, figure: float | None) -> bool:
+        if figure is None:
+            return False
+        return figure <= (self.at_most or 0) if self.at_least is None else figure >= self.at_least
+
+
 class Terms(Options):
     """The part of the configuration that every member accepts, in the charter."""
 
@@ -81,6 +106,7 @@ class Terms(Options):
     blend: float = Field(0.0, ge=0, lt=1)
     veto_tolerance: float = Field(0.3, ge=0)
     patience: Count = 5
+    gate: Gate | None = None
 
     def check_members(self, names: Collection[str]) -> None:
         """Raise `ValueError` unless these sites could run under these terms."""

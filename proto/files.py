@@ -12,6 +12,7 @@ from .errors import BractError
 
 PathLike = str | os.PathLike[str]
 MODEL, OWN_MODEL, PREVIEW, CLEANING = "model.safetensors", "own.safetensors", "preview.json", "cleaning.json"
+CONFUSION = "confusion.json"
 """What a site leaves in its folder."""
 PAYLOADS = "payloads"
 """The server's folder of ciphertexts, each named by its hash."""

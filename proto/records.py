@@ -15,6 +15,7 @@ Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
 LARGEST_CLAIM = 1e100
 Amount = Annotated[float, Field(ge=0, le=LARGEST_CLAIM)]
 Tally = Annotated[int, Field(ge=0, lt=2**63)]
+MOST_STATISTICS = 40_000
 MOST_GAIN = 24
 Gains = Annotated[list[Annotated[int, Field(ge=0, le=MOST_GAIN)]], Field(max_length=100_000)]
 """By tensor, the power of 4 that makes its fixed-point step finer than the round's. Trailing zeros are left off."""
@@ -87,6 +88,23 @@ class Code(RunRecord):
     digest: Digest
 
 
+class Statistics(RunRecord):
+    """A site's ciphertext of the sums that its task scales by. It has none if it has no training examples."""
+
+    kind: Literal["statistics"] = "statistics"
+    payload: Digest | None
+    count: int = Field(ge=1, le=MOST_STATISTICS)
+
+
+class Census(RunRecord):
+    """Whose statistics are in the sum. There is none if they are too few to hide each other."""
+
+    kind: Literal["census"] = "census"
+    by_server = True
+    sites: list[Text]
+    sum: Digest | None
+
+
 class Ready(RunRecord):
     """A site has its data. The norm of its first update helps to set the first bound, unless offers do that."""
 
@@ -97,6 +115,10 @@ class Ready(RunRecord):
     model_bytes: Tally = 0
     gains: Gains = Field(default_factory=list)
     trains: bool = True
+    width: Tally = 0
+    """How many of the model's hidden units it holds, where sites differ in that. 0 is all."""
+    doubt: Text | None = None
+    """Why the census does not fit its data."""
 
 
 class Offer(RunRecord):
@@ -132,6 +154,8 @@ class Opening(RoundRecord):
     """Whether the run is asynchronous. In any other, an offer means nothing."""
     refused: list[Text] = Field(default_factory=list)
     """Those who have offered an update from too old a model."""
+    width: Tally = 0
+    """The hidden units past this many stay out of the updates, since too few sites hold them. 0 is no limit."""
 
 
 class Snapshot(RoundRecord):
@@ -152,6 +176,7 @@ class Update(RoundRecord):
     gains: Gains = Field(default_factory=list)
     milliseconds: Tally = 0
     """How long it trained, where no offer says so."""
+    width: Tally = 0
 
 
 class Abstention(RoundRecord):
@@ -238,6 +263,8 @@ class Vote(RoundRecord):
     model: Digest | None
     error_before: Amount | None
     error_after: Amount | None
+    figure: float | None = None
+    """That model's figure for the gate, on the site's validation data."""
 
 
 class Probe(RoundRecord):
@@ -265,6 +292,8 @@ class Outcome(RoundRecord):
     banned: list[Text]
     resting: list[Text] = Field(default_factory=list)
     """In an asynchronous run, those who are not selected to train now."""
+    passed: bool = False
+    """Whether the model passed the gate, which ends the run."""
     bytes_up: Tally = 0
     bytes_down: Tally = 0
 
@@ -300,9 +329,9 @@ class End(RunRecord):
 
 
 Record = Annotated[
-    Founding | Proposal | Consent | Amendment | Dealing | Keys | Code | Ready | Offer | Opening | Snapshot | Update
-    | Abstention | Challenge | Sketch | Intake | Answer | Scores | Weighing | Vote | Probe | Finding | Outcome | Result
-    | End,
+    Founding | Proposal | Consent | Amendment | Dealing | Keys | Code | Statistics | Census | Ready | Offer | Opening
+    | Snapshot | Update | Abstention | Challenge | Sketch | Intake | Answer | Scores | Weighing | Vote | Probe | Finding
+    | Outcome | Result | End,
     Field(discriminator="kind"),
 ]  # fmt: skip
 

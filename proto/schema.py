@@ -29,6 +29,9 @@ class Options(Frozen):
     surveyed: ClassVar[tuple[str, ...]] = ()
     """The options that a simulation, if they are unset, takes from its sites' data."""
 
+    width_option: ClassVar[str | None] = None
+    """The option by which sites differ in their hidden units, if they may. The federation's is the model's width."""
+
     def require_surveyed(self) -> None:
         """Raise `BractError` if it lacks what only a simulation can find out."""
 

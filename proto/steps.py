@@ -11,9 +11,11 @@ from .flower import Array, ArrayRecord, ConfigRecord, RecordDict
 class Step(StrEnum):
     """A message type. The comments give the payloads down and up."""
 
-    JOIN = "query.join"  # nothing; which of KEY and CATCH_UP the site needs
+    JOIN = "query.join"  # nothing; which of KEY, COUNT and CATCH_UP the site needs
     DEAL = "query.deal"  # nothing; each member's sealed key, then the evaluation keys
     KEY = "query.key"  # the site's sealed key and the evaluation keys; nothing
+    COUNT = "query.count"  # nothing; the site's statistics
+    SCALE = "query.scale"  # their sum; nothing
     SHARE = "query.share"  # a member's name; the model, sealed to that member
     CATCH_UP = "query.catch_up"  # that snapshot; nothing
     TRAIN = "train.update"  # nothing; the update

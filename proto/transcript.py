@@ -10,8 +10,11 @@ from .config import SERVER
 from .errors import Refused, listed
 from .membership import MEMBERSHIP, Membership
 from .records import (
+    Amendment,
+    Census,
     Challenge,
     Code,
+    Dealing,
     End,
     Entry,
     Founding,
@@ -20,10 +23,12 @@ from .records import (
     Offer,
     Opening,
     Outcome,
+    Ready,
     Record,
     RoundRecord,
     RunRecord,
     Sketch,
+    Statistics,
     Update,
     Weighing,
 )
@@ -130,6 +135,9 @@ class Transcript:
             raise Refused(f"{author} may not sign a record of kind {record.kind}")
         if isinstance(record, MEMBERSHIP):
             self.membership.add(author, record, between_rounds=self.between_rounds)
+            if isinstance(record, Amendment | Dealing) and not self.rounds and self.run.all(Statistics):
+                for kind in (Statistics, Census, Ready):  # they rest on a key that is gone
+                    self.run.all(kind).clear()
             if not isinstance(record, Founding):
                 return
         elif isinstance(record, Code):

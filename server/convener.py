@@ -1,4 +1,4 @@
-"""What the server sees to between rounds: the charter, the members, the key and any offers."""
+"""What the server sees to between rounds: the charter, the members, the key, the census and any offers."""
 
 import logging
 import time
@@ -13,6 +13,7 @@ from ..proto.records import Amendment, Dealing, Founding, Proposal, Ready, Recor
 from ..proto.steps import Step
 from ..strategies import rules
 from .attendance import OFFER
+from .census import take_census
 from .desk import Desk
 from .roster import Roster
 from .usher import Usher
@@ -60,8 +61,9 @@ class Convener:
         membership, roster = self._membership, self._roster
 
         def has_quorum() -> bool:
-            begun = self._transcript.rounds or rules.enough(membership.charter, self._transcript.run.all(Ready))
-            return bool(begun) and rules.enough(membership.charter, roster.joined)
+            return (self._can_begin() or rules.enough(membership.charter, roster.uncounted)) and rules.enough(
+                membership.charter, roster.joined
+            )
 
         while True:
             self.propose()
@@ -73,6 +75,9 @@ class Convener:
                 _logger.info("The amendment is in force. It %s.", changes)
             elif membership.charter.terms.encryption == "ckks" and not self._has_key():
                 self._deal()
+            elif not self._can_begin():
+                take_census(self._ledger, roster, self._payloads, self.calculator())
+                return
             else:
                 return
             roster.joined.clear()
@@ -106,6 +111,9 @@ class Convener:
             self._roster.recall(Step.DEAL, 0, {self._membership.dealing.dealer: keys.evaluation})
             self._calculators = {keys.evaluation: CkksCalculator(self._payloads[keys.evaluation])}
         return self._calculators[keys.evaluation]
+
+    def _can_begin(self) -> bool:
+        return bool(self._transcript.rounds) or rules.enough(self._membership.charter, self._transcript.run.all(Ready))
 
     def _record(self, record: Record) -> None:
         self._ledger.decide(lambda: record)

@@ -68,6 +68,8 @@ class Roster:
         self._said: object = None
         self.joined: set[str] = set()
         """Those who have the model, and the key if there is one."""
+        self.uncounted: set[str] = set()
+        """Those who cannot be ready before a census."""
         self.complaints: set[tuple[str, str]] = set()
         """Who could not use whose key."""
         self.bytes_up = self.bytes_down = 0
@@ -149,6 +151,8 @@ class Roster:
         if site in self.joined:
             return []
         needs, membership = (yield site, Step.JOIN, 0, []), self._transcript.membership
+        if Step.COUNT.encode() in needs:
+            self.uncounted.add(site)
         if Step.KEY.encode() in needs and (keys := membership.keys) and keys.evaluation in self._payloads:
             try:
                 yield site, Step.KEY, 0, [self._payloads[keys.sealed[site]], self._payloads[keys.evaluation]]

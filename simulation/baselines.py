@@ -8,8 +8,11 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
+
 from ..proto.config import Config, StrategyChoice
 from ..report.baselines import Baselines, Metrics
+from ..tasks import check_task
 from .workers import in_workers
 
 
@@ -32,10 +35,16 @@ def _train(job: str, config: Config, home: Path, names: list[str]) -> tuple[str,
     from ..clients.conduct import Conduct
     from .rereader import Rereader  # only a worker needs torch
 
+    if (options := check_task(config.task, home)) and (key := options.width_option):
+        # A site alone has its own width, and the pooled run the shared model's.
+        width = {key: (config.task if names[1:] else config.sites[names[0]]).options[key]}
+        even = {name: site.model_copy(update=width) for name, site in config.sites.items()}
+        config = config.model_copy(update={"task": config.task.model_copy(update=width), "sites": even})
     sites = [Rereader(job, name, config, Conduct(), home) for name in names]
     learner, task, size = sites[0], sites[0].task, sum(site.size for site in sites)
     data = task.pooled([site.data for site in sites if site.size]) if size and sites[1:] else learner.data
-    model = learner.first_model
+    statistics = [site.statistics for site in sites if site.statistics is not None]
+    model = learner.scaled(np.sum(statistics, axis=0)) if statistics else learner.first_model
     for round in range(1, config.rounds + 1 if size else 0):
         model = learner.apply(model, learner.fit(model, round, size if round > 1 else None, data))
     metrics = {site.name: site.metrics(model) for site in sites}

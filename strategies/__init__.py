@@ -17,11 +17,12 @@ from .poq import PoQ
 from .relay import Relay
 from .reputation import Reputation
 from .stand_in import StandIn
+from .weighted import Weighted
 
 __all__ = [
     "STRATEGIES", "Asynchronous", "Evidence", "FLTrust", "FedAvg", "FedProx", "GeometricMedian", "MultiKrum", "Pace",
-    "PoQ", "Relay", "Reputation", "State", "Strategy", "Waiting", "Weights", "chartered_strategy", "check_strategy",
-    "make_strategy",
+    "PoQ", "Relay", "Reputation", "State", "Strategy", "Waiting", "Weighted", "Weights", "chartered_strategy",
+    "check_strategy", "make_strategy",
 ]  # fmt: skip
 
 STRATEGIES: Catalogue[Strategy] = Catalogue(
@@ -32,6 +33,7 @@ STRATEGIES: Catalogue[Strategy] = Catalogue(
     {
         "poq": PoQ,
         "reputation": Reputation,
+        "weighted": Weighted,
         "fedavg": FedAvg,
         "fedprox": FedProx,
         "multi-krum": MultiKrum,

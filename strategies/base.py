@@ -63,6 +63,11 @@ class Evidence:
         return distances
 
     @property
+    def errors(self) -> Floats:
+        """`tested` by the place of a and of b, with NaN for none."""
+        return np.array([[self.tested.get(a, {}).get(b, np.nan) for b in self.sites] for a in self.sites])
+
+    @property
     def _squares(self) -> Floats:
         if len(self.gram) != len(self.sites):
             raise ValueError("there are no inner products, since the strategy has needs_products = False")

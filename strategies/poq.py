@@ -116,8 +116,7 @@ class PoQ(Strategy):
 
     def _test(self, evidence: Evidence, history: History) -> _Check:
         """The paper's own quality: the accuracy of a site's model on its peers' data."""
-        sites, plain = evidence.sites, Panel.plain(evidence)
-        errors = np.array([[evidence.tested.get(a, {}).get(b, np.nan) for b in sites] for a in sites]).clip(0, 2)
+        plain, errors = Panel.plain(evidence), evidence.errors.clip(0, 2)
         direct = np.nan_to_num(history.mean("tested", 1 - errors, self.decay), nan=1)
         accuracy = granted(final_quality(direct, self.indirect)) if plain.anchor is None else direct[plain.anchor]
         worse = (1.01 - accuracy) / plain.typical(1.01 - accuracy)

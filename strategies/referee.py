@@ -18,11 +18,11 @@ from ..proto.errors import Refused
 from ..proto.plugins import PluginFault, code_digest, is_built_in
 from ..proto.records import (
     Answer,
+    Census,
     Challenge,
     Code,
     End,
     Entry,
-    Finding,
     Intake,
     Offer,
     Opening,
@@ -37,11 +37,13 @@ from ..proto.records import (
 )
 from ..proto.schema import Frozen
 from ..proto.transcript import Round, Transcript
-from . import rules
+from . import rules, start
 from .asynchronous import Waiting
 from .base import Evidence, State, Strategy, Weights
 from .guard import Guarded
 from .lobby import Lobby
+from .verdict import verdict
+from .widths import Widths
 
 
 class Referee:
@@ -59,6 +61,7 @@ class Referee:
             Lobby(transcript, self.strategy.asynchronous) if self.strategy and self.strategy.asynchronous else None
         )
         """Only an asynchronous run has one."""
+        self._widths = Widths(transcript)
         self._claims: dict[str, Ready | Offer | Update] = {}
         self._misguided: dict[str, int] = {}
         """The last round in which a site was the guide, and no heading came of it. Another then takes over."""
@@ -84,10 +87,10 @@ class Referee:
     @property
     def status(self) -> Literal["finished", "stopped"] | None:
         """How the run ends, once no further round may open."""
-        closed, terms = len(self.transcript.closed), self.charter.terms
+        closed, terms = self.transcript.closed, self.charter.terms
         if self._stalls >= min(terms.patience, terms.rounds):
             return "stopped"
-        return "finished" if closed >= terms.rounds else None
+        return "finished" if len(closed) >= terms.rounds or (closed and closed[-1][Outcome].passed) else None
 
     def opening(self) -> Opening:
         if self.status:
@@ -97,15 +100,10 @@ class Referee:
         if closed := self.transcript.closed:
             model, parameters = closed[-1][Outcome].model, closed[-1][Opening].parameters
         else:
-            ready = {
-                site: each for site, each in self.transcript.run.all(Ready).items() if site in self.charter.members
-            }
-            start = rules.decide(self.charter, {site: (each.model, each.parameters) for site, each in ready.items()})
-            if start is None:
-                raise Refused("The sites built different first models.", "Give them the same Bract, torch and task.")
+            model, parameters = start.first_model(self.transcript)
             if not self.lobby:
-                self._follow(ready, 1.0)
-            model, parameters = start
+                ready = self.transcript.run.all(Ready)
+                self._follow({site: each for site, each in ready.items() if site in self.charter.members}, 1.0)
         sites, refused = self._eligible(), []
         if self.lobby:
             sites, refused = self.lobby.offering(sites, len(closed) + 1), self.lobby.refused(sites, len(closed) + 1)
@@ -120,6 +118,7 @@ class Referee:
             gains=self._gains,
             takes_offers=bool(self.lobby),
             refused=refused,
+            width=self._widths.opening(sites),
         )
 
     def waiting(self, connected: Container[str], seconds: float) -> Waiting:
@@ -178,35 +177,16 @@ class Referee:
 
     def outcome(self, round: Round) -> Outcome:
         """The round's outcome, but for its traffic."""
-        verdict = self._verdict(round)
+        outcome = verdict(self.charter, round)
         if not (self.lobby and self.strategy):
-            return verdict
-        paces = self.lobby.paces([site for site in self._eligible() if site not in verdict.banned], round)
+            return outcome
+        paces = self.lobby.paces([site for site in self._eligible() if site not in outcome.banned], round)
         resting = self.strategy.rest(self._state, paces, round.number, self.lobby.fewest)
-        return verdict.model_copy(update={"resting": resting})
-
-    def _verdict(self, round: Round) -> Outcome:
-        weighing, votes = round[Weighing], round.all(Vote)
-        found = rules.decide(self.charter, {site: tuple(each.oversized) for site, each in round.all(Finding).items()})
-        banned = [site for site in round[Intake].sites if site in (found or ()) and round.get(Probe)]
-        unchanged = Outcome(round=round.number, verdict="vetoed", cause=None, model=round[Opening].model, banned=banned)
-        if not weighing.weights:
-            disputed = round[Intake].products and weighing.products is None
-            cause = "disagreement" if disputed else "products" if weighing.products == [] else "too-few"
-            return unchanged.model_copy(update={"verdict": "unopened", "cause": cause})
-        if not rules.enough(self.charter, votes):
-            raise Refused("too few sites have voted")
-        model = rules.decide(self.charter, {site: vote.model for site, vote in votes.items()})
-        if model is None:
-            failed = any(vote.model is None for vote in votes.values())
-            return unchanged.model_copy(update={"cause": "norm" if failed else "disagreement"})
-        if rules.decide(self.charter, {site: vote.accept for site, vote in votes.items()}) is False:
-            return unchanged.model_copy(update={"cause": "worse"})
-        return unchanged.model_copy(update={"verdict": "accepted", "model": model})
+        return outcome.model_copy(update={"resting": resting})
 
     def needs_probe(self, round: Round) -> bool:
         """Whether a check has failed that names nobody."""
-        return self._verdict(round).cause in ("norm", "products")
+        return verdict(self.charter, round).cause in ("norm", "products")
 
     def end(self) -> End:
         if not self.status:
@@ -220,7 +200,10 @@ class Referee:
             case Opening() as record:
                 # Which offers count, and so help to set the bound, is for the strategy's options to say.
                 offered = ["takes_offers", "refused", "bound", "gains"] * (record.takes_offers and not self.strategy)
-                _expect(record, self.opening(), but=[] if self.replays else ["sites", *offered])
+                expected = self.opening().model_copy(update={"width": self._widths.opening(record.sites)})
+                _expect(record, expected, but=[] if self.replays else ["sites", *offered])
+            case Census() as record:
+                start.check_census(self.transcript, record)
             case Offer() as record if self.lobby and not self.lobby.is_too_old(record, len(self.transcript.rounds) + 1):
                 self._follow(self._claims | {entry.author: record}, self._bound)
             case Code() if self.strategy and not self.code:
@@ -271,7 +254,7 @@ class Referee:
                 f"the server records quality {weighing.quality}, but the strategy gives {expected.quality}"
                 + " (so it would if the plug-in read a clock, a file, hash() or a set's order)" * bool(self.code)
             )
-        weights = rules.integer_weights(weighing.quality, rules.fewest_contributors(self.charter))
+        weights = self._weights(round, weighing.quality)
         if weighing.weights != weights or bool(weights) != bool(weighing.sum):
             raise Refused(f"the server records weights {weighing.weights}, but the rules give {weights}")
         if self._explains and self.strategy and evidence and round.number not in self.unreplayed:
@@ -316,17 +299,20 @@ class Referee:
             else:
                 state, given = self._take_on_trust(round, evidence), round[Weighing].quality
             quality = {site: given.get(site, 0.0) for site in sites if given or self.replays}
-        weights = rules.integer_weights(quality, fewest)
         weighing = Weighing(
             round=round.number,
             products=products,
             progress=progress,
             unfit=unfit,
             quality=quality,
-            weights=weights,
+            weights=self._weights(round, quality),
             sum=None,
         )
         return state, weighing, evidence
+
+    def _weights(self, round: Round, quality: Weights) -> dict[str, int]:
+        weights = rules.integer_weights(quality, rules.fewest_contributors(self.charter))
+        return weights if self._widths.hides(round, round[Opening].width, weights) else {}
 
     def _take_on_trust(self, round: Round, evidence: Evidence) -> State:
         """Mended code builds its own state from the rounds before it, and vouches for those where it agrees."""
@@ -379,6 +365,7 @@ class Referee:
         self._stalls = 0 if outcome.verdict == "accepted" else self._stalls + 1
         self._last_vetoed = round[Weighing].shares if outcome.verdict == "vetoed" else {}
         self._last_votes = dict(round.all(Vote))
+        self._widths.close(round)
         if self.lobby:
             self.lobby.close(round)
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ..crypto.fixed import TOTAL_WEIGHT
 from ..proto.charter import Charter
+from ..proto.config import Terms
 from ..proto.records import Vote
 from .base import Weights
 
@@ -37,8 +38,13 @@ def enough(charter: Charter, said: Iterable[str]) -> bool:
 
 def is_settled(charter: Charter, votes: Mapping[str, Vote]) -> bool:
     """Whether no further vote could change the verdict."""
-    verdict = decide(charter, {site: (vote.model, vote.accept) for site, vote in votes.items()})
-    return verdict is not None
+    said = {site: (vote.model, vote.accept, passes(charter, vote)) for site, vote in votes.items()}
+    return decide(charter, said) is not None
+
+
+def passes(charter: Charter, vote: Vote) -> bool:
+    """Whether the site found that the model passes the gate."""
+    return bool(charter.terms.gate and charter.terms.gate.passes(vote.figure))
 
 
 def bound_of(norms: Mapping[str, float], anchor: str | None) -> float | None:
@@ -67,7 +73,16 @@ def next_gains(charter: Charter, claims: Mapping[str, list[int]]) -> list[int]:
 
 def fewest_contributors(charter: Charter) -> int:
     """Two members learn each other's update from any sum, and under open scoring all do: there is nothing to keep."""
-    return charter.terms.min_contributors if len(charter.members) > 2 and charter.terms.scoring == "closed" else 1
+    return _fewest(charter.terms, len(charter.members))
+
+
+def fewest_holders(terms: Terms, members: int) -> int:
+    """Of a hidden unit that is to be shared. Without encryption, every update is in the open anyway."""
+    return 1 if terms.encryption == "none" else _fewest(terms, members)
+
+
+def _fewest(terms: Terms, members: int) -> int:
+    return terms.min_contributors if members > 2 and terms.scoring == "closed" else 1
 
 
 def differing(one: Weights, other: Weights) -> list[str]:
@@ -78,6 +93,12 @@ def differing(one: Weights, other: Weights) -> list[str]:
         for site in one | other
         if not math.isclose(one.get(site, 0), other.get(site, 0), rel_tol=1e-6, abs_tol=slack)
     ]
+
+
+def hide_each_other(weights: Iterable[int], fewest: int) -> bool:
+    """Whether a sum with these weights singles out no site, but for their rounding."""
+    ranked = sorted(weights, reverse=True)
+    return len(ranked) >= fewest and ranked[0] <= _WEIGHT_SPREAD * (ranked[fewest - 1] + 1)
 
 
 def integer_weights(quality: Weights, fewest: int) -> dict[str, int]:

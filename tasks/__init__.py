@@ -19,6 +19,7 @@ _OPTIONS = {
     "forecast": "forecast.options:ForecastOptions",
     "labelling": "labelling.options:LabellingOptions",
     "mnist": "mnist.options:MnistOptions",
+    "tabular": "tabular.options:TabularOptions",
     "trajectory": "trajectory.options:TrajectoryOptions",
     "vision": "vision.options:VisionOptions",
 }
@@ -58,7 +59,7 @@ def make_task(
             raise BractError(f"Wrong configuration at sites.{site}: unknown key {key!r}. {remedy}")
     with faults_of(kind, choice):
         task = kind({**choice.options, **(own or {})})
-    task.home = home or task.home
+    task.home, task.chartered = home or task.home, choice.options
     return task
 
 

@@ -3,13 +3,16 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin
 
 from pydantic import Field, create_model
 
+from ..crypto.fixed import Floats
 from ..proto.cleaning import Cleaning
+from ..proto.confusion import Confusion
 from ..proto.errors import Unsupported
 from ..proto.plugins import is_built_in
 from ..proto.preview import Preview
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import torch
     from torch import nn
+
+    from .portable import Portable
 
 Data = TypeVar("Data")
 
@@ -35,6 +40,12 @@ class Turn:
     """The median of the sizes that the sites claimed in the last round, if there was one."""
     notes: dict[str, "torch.Tensor"] = field(default_factory=dict)
     """What the site's last round left here. It stays on the site's disk."""
+    sites: int = 1
+    """How many members the federation has."""
+    width: int = 0
+    """How many of the hidden units to train, for a task that has `held_units`."""
+    proximal: float = 0
+    """FedProx's mu, for a task that makes its gradients itself. Those from `backward` get the term unasked."""
 
 
 class Task(ABC, Generic[Data]):
@@ -45,8 +56,14 @@ class Task(ABC, Generic[Data]):
     site_options: ClassVar[tuple[str, ...]] = ()
     """The options that a site may set for itself, because they do not shape the model."""
 
-    headline: ClassVar[str]
+    headline: str
     """The metric that runs are compared by. It is an error, unless it is `accuracy`."""
+
+    by_unit: ClassVar[tuple[str, ...]] = ()
+    """Where sites differ in their hidden units, the tensors that have a row for each."""
+
+    chartered: Mapping[str, Any] = MappingProxyType({})
+    """The options as the federation has set them, without the site's own."""
 
     home = Path()
     """Where a path in its options starts: a simulation's configuration, or else the working folder."""
@@ -117,6 +134,18 @@ class Task(ABC, Generic[Data]):
     def metrics(self, model: "nn.Module", data: Data) -> dict[str, float]:
         """The figures on the test data."""
 
+    def validating(self, data: Data) -> Data:
+        """For the gate: `data` with its validation part in the place of its test part."""
+        parts: Any = data
+        if not (is_dataclass(data) and hasattr(data, "validation") and hasattr(data, "test")):
+            raise Unsupported("This task has no metrics on its validation data.", "Give it a method `validating`.")
+        swapped: Data = replace(parts, test=parts.validation)
+        return swapped
+
+    def confusion(self, model: "nn.Module", data: Data) -> Confusion | None:
+        """A classifier's answers on the test data, for the report's table of classes."""
+        return None
+
     def preview(self, model: "nn.Module", data: Data) -> Preview | None:
         """Some test predictions beside the truth. They show the site's data, so they stay at the site."""
         return None
@@ -125,9 +154,37 @@ class Task(ABC, Generic[Data]):
         """For `bract predict`: the model's answers to the file at `path`."""
         raise Unsupported("This task makes no predictions from a file.", "Give it a method `predict`.")
 
+    def portable(self, model: "nn.Module", data: Data | None) -> "Portable":
+        """For `bract export`: the model with its preprocessing. `data` is a site's, if the user gave any."""
+        raise Unsupported("This task's model cannot be exported.", "Give it a method `portable`.")
+
     def untrained(self) -> "nn.Module":
         """A model to load trained weights into."""
         return self.model()
+
+    # For a task that scales its inputs by all sites' data.
+
+    def statistics(self, data: Data) -> Floats | None:
+        """Numbers that the sites add up under encryption before the first round: as many at each site."""
+        return None
+
+    def scale_by(self, model: "nn.Module", totals: Floats) -> None:
+        """Put what follows from their sum into the first model. Every machine must come to the same bits."""
+        raise Unsupported("This task has statistics, and no use for their sum.", "Give it a method `scale_by`.")
+
+    def doubt(self, data: Data, totals: Floats) -> str | None:
+        """Why that sum does not fit this site's data, if so. It goes on the ledger."""
+        return None
+
+    # For a task whose options have a `width_option`.
+
+    def held_units(self) -> int:
+        """How many of the model's hidden units this site trains: the first so many."""
+        return 0
+
+    def widened(self, model: "nn.Module", data: Data) -> "tuple[nn.Module, dict[str, Any]] | None":
+        """The finished model with the site's local units, if it has any, and the options that give its shape."""
+        return None
 
     # The rest is for simulations.
 

@@ -1,6 +1,11 @@
 """The figures that tasks have in common."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
+from torch.nn import functional
+
+from ..proto.confusion import Confusion
 
 
 def classification(scores: Tensor, labels: Tensor) -> dict[str, float]:
@@ -10,3 +15,27 @@ def classification(scores: Tensor, labels: Tensor) -> dict[str, float]:
     hits = pairs.bincount(minlength=classes**2).view(classes, classes).double()
     f1 = 2 * hits.diagonal() / (hits.sum(dim=0) + hits.sum(dim=1))
     return {"accuracy": float(hits.trace() / hits.sum()), "macro_f1": float(f1.nanmean())}
+
+
+def confusion(scores: Tensor, labels: Tensor, classes: Sequence[str] = ()) -> Confusion:
+    """A class without a name goes by its number."""
+    names = [*classes, *map(str, range(len(classes), scores.shape[1]))]
+    return Confusion.of(labels.tolist(), scores.argmax(dim=1).tolist(), names)
+
+
+def brier(chances: Tensor, labels: Tensor) -> float:
+    """The Brier score, over that of guessing. Unlike the cross-entropy, a few labels cannot make it leap."""
+    misses = chances - functional.one_hot(labels, classes := chances.shape[1])
+    return float(misses.square().sum(dim=1).mean()) / (1 - 1 / classes)
+
+
+def regression(outputs: Tensor, targets: Tensor) -> dict[str, float]:
+    errors = outputs.reshape(targets.shape) - targets
+    squared, scatter = errors.square().mean(), (targets - targets.mean(dim=0)).square().mean()
+    return {"mae": float(errors.abs().mean()), "rmse": float(squared.sqrt()), "r2": float(1 - squared / scatter)}
+
+
+def relative_rmse(outputs: Tensor, targets: Tensor) -> float:
+    """In standard deviations of the targets."""
+    spread = float((targets - targets.mean(dim=0)).square().mean().sqrt())
+    return regression(outputs, targets)["rmse"] / (spread or float(targets.abs().mean()) or 1)

@@ -63,5 +63,11 @@ def part_of(fingerprints: Sequence[bytes], validation: float, test: float) -> La
 
     An input's content decides, so that its copies fall in the same part at every site and in every run.
     """
-    draws = np.array([int.from_bytes(fingerprint[:8]) / 2**64 for fingerprint in fingerprints])
+    return part_at(
+        np.array([int.from_bytes(fingerprint[:8]) / 2**64 for fingerprint in fingerprints]), validation, test
+    )
+
+
+def part_at(draws: Floats, validation: float, test: float) -> Labels:
+    """The same, for numbers that are spread evenly from 0 to 1."""
     return np.add(draws < test, draws < test + validation, dtype=np.int64)

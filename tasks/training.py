@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from ..proto.config import Count
 from ..proto.schema import Options
@@ -59,3 +60,22 @@ class TableOptions(Options):
 
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+
+
+class ColumnOptions(TableOptions):
+    """Those of a task that predicts one column of a table from others."""
+
+    surveyed: ClassVar[tuple[str, ...]] = ("classes", "features", "categories")
+
+    target: str
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """Those that the model takes."""
+
+    @model_validator(mode="after")
+    def _name_each_once(self) -> Self:
+        if len({*map(class_key, [self.target, *self.columns])}) <= len(self.columns):
+            raise ValueError("target, features and categories name a column twice. Name each once.")
+        return self

@@ -74,7 +74,9 @@ class _Fight:
             if self._ring.pacers:
                 site.forge_offered = self._forge_offered
             else:
-                site.forge, first_updates[site.name] = self._forge, site.own(site.first_model, 1, None)
+                site.forge = self._forge
+                if site.statistics is None:  # a census has made it ready already
+                    first_updates[site.name] = site.own(site.first_model, 1, None)
         model = self._ring.play(first_updates)
         rounds, task = self._ring.transcript.closed, self._honest[0].task
         metrics = {site.name: site.metrics(model) for site in self._honest}

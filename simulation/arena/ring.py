@@ -22,9 +22,10 @@ from ...proto import flower
 from ...proto.charter import Charter, Party, Service, sha256
 from ...proto.config import LEDGER, SERVER, Terms
 from ...proto.errors import Refused
-from ...proto.records import Code, Entry, Founding, Keys, Opening, Record
+from ...proto.records import Code, Entry, Founding, Keys, Opening, Ready, Record
 from ...proto.steps import Step
 from ...proto.transcript import Transcript
+from ...server.census import take_census
 from ...server.player import Player
 from ...server.roster import Replies
 from ...server.secret import simulated_secret
@@ -71,11 +72,14 @@ class Ring:
         self.milliseconds = dict.fromkeys(learners, int(1000 * ROUND))
         secret = simulated_secret(terms.seed)
         self.player = Player(self.referee, self._server, self, self._shelf, secret, lambda: calculator)
+        if any(learner.statistics is not None for learner in learners.values()):
+            take_census(self._server, self, self._shelf, calculator)
 
     def play(self, first_updates: Mapping[str, Floats]) -> bytes:
         """The whole run, and its model. A site joins by the update that is given, or else by its own."""
         for name, site in self._sites.items():
-            _Pen(self.referee, name).append(site.ready(first_updates.get(name)))
+            if name not in self.transcript.run.all(Ready):
+                _Pen(self.referee, name).append(site.ready(first_updates.get(name)))
         while not self.referee.status:
             if self.pacers:
                 self._await_offers()

@@ -185,7 +185,7 @@ def _in_own_units(model: nn.Module, data: Windows, origins: Tensor) -> np.typing
 
 def _naive_mae(data: Windows, period: int) -> float:
     """The test error of repeating the last `period` steps before each origin."""
-    values, origins = data.series.to_numpy(), data.test.cpu().numpy()
+    values, origins = data.series.to_numpy(), data.test[data.test >= period].cpu().numpy()
     total, count = 0.0, 0
     for ahead in range(data.horizon):
         errors = abs(values[origins + ahead] - values[origins - period + ahead % period])

@@ -1,21 +1,19 @@
 """The options of task `labelling`."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from ...proto.config import Count
 from ...proto.errors import BractError
-from ..training import Classes, TableOptions, class_key
+from ..training import Classes, ColumnOptions
 
 MAX_FEATURES = 256
 _Columns = Annotated[list[str], Field(max_length=MAX_FEATURES)]
 
 
-class LabellingOptions(TableOptions):
+class LabellingOptions(ColumnOptions):
     """Recommend labels for a table's rows, of which only some have one."""
-
-    surveyed: ClassVar[tuple[str, ...]] = ("classes", "features", "categories")
 
     target: str = Field("label", description="The column of labels. A row without one leaves it empty.")
     classes: Classes = Field(default_factory=list, description="In a simulation, by default all that the sites have.")
@@ -32,12 +30,6 @@ class LabellingOptions(TableOptions):
     labelled: float = Field(1.0, gt=0, le=1, description="For trials: the share of the labels that training may see.")
     validation: float = Field(0.2, ge=0, le=0.4)
     test: float = Field(0.1, ge=0, le=0.4)
-
-    @model_validator(mode="after")
-    def _name_each_once(self) -> Self:
-        if len({*map(class_key, [self.target, *self.columns])}) <= len(self.columns):
-            raise ValueError("target, features and categories name a column twice. Name each once.")
-        return self
 
     def require_surveyed(self) -> None:
         if not (self.classes and self.columns):

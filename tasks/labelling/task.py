@@ -15,15 +15,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...proto.cleaning import Cleaning
+from ...proto.confusion import Confusion
 from ..base import Task, Turn
 from ..cleaner import Cleaner
+from ..columns import NO_LABEL, places_of, read_sheet
 from ..descent import SMALL_DECAY, descent
-from ..metrics import classification
+from ..metrics import brier, classification, confusion
+from ..rows import Rows
 from ..split import Labels, part_of
 from . import sheet
 from .network import Labeller, moments, standard
 from .options import LabellingOptions
-from .sheet import NO_LABEL
 
 _VOTING_ROWS, _EXPLAINED_ROWS, _BATCH = 1024, 4096, 1024
 _FEW_LABELS = 20
@@ -31,18 +33,6 @@ _NEIGHBOURS, _BLOCK = 5, 8192
 _SURE = 0.9
 _SHOWN = 3
 """How many features a recommendation names."""
-
-
-@dataclass(frozen=True)
-class Rows:
-    features: Tensor
-    labels: Tensor
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, which: Any) -> "Rows":
-        return Rows(self.features[which], self.labels[which])
 
 
 @dataclass(frozen=True)
@@ -91,8 +81,11 @@ class Labelling(Task[Sheets]):
     def load(self, path: Path, device: torch.device) -> Sheets:
         options, cleaner = self.options, Cleaner()
         options.require_surveyed()
-        table = sheet.read_sheet(path, options, [options.target, *options.columns])
-        features, labels = sheet.features_of(table, options), sheet.labels_of(table, options)
+        table = read_sheet(path, options, [options.target, *options.columns])
+        features, labels = (
+            sheet.features_of(table, options),
+            places_of(table, options.target, options.classes, "classes"),
+        )
         prints = [hashlib.sha256(row.tobytes()).digest() for row in features]
         if 2 * len({*prints}) < len(prints):  # such rows repeat by nature, and how often is worth knowing
             prints = [hashlib.sha256(b"%d" % place).digest() for place in range(len(prints))]
@@ -131,18 +124,21 @@ class Labelling(Task[Sheets]):
             optimizer.step()
 
     def error(self, model: nn.Module, data: Sheets) -> float | None:
-        """The Brier score, over that of guessing. Unlike the cross-entropy, a few labels cannot make it leap."""
         if not len(rows := data.validation or data.labelled):
             return None
-        rows, classes = rows[:: -(-len(rows) // _VOTING_ROWS)], len(self.options.classes)
-        misses = _scores(model, rows.features).softmax(dim=1) - functional.one_hot(rows.labels, classes)
-        return float(misses.square().sum(dim=1).mean()) / (1 - 1 / classes)
+        rows = rows.thinned(_VOTING_ROWS)
+        return brier(_scores(model, rows.features).softmax(dim=1), rows.labels)
 
     def metrics(self, model: nn.Module, data: Sheets) -> dict[str, float]:
         if not len(data.test):
             return {}
         figures = classification(_scores(model, data.test.features).cpu(), data.test.labels.cpu())
-        return figures | self.perturbation_costs(model, data.test[:: -(-len(data.test) // _EXPLAINED_ROWS)])
+        return figures | self.perturbation_costs(model, data.test.thinned(_EXPLAINED_ROWS))
+
+    def confusion(self, model: nn.Module, data: Sheets) -> Confusion | None:
+        if not len(data.test):
+            return None
+        return confusion(_scores(model, data.test.features), data.test.labels, self.options.classes)
 
     def perturbation_costs(self, model: nn.Module, rows: Rows) -> dict[str, float]:
         """The accuracy lost when three of each row's features take other rows' values: the salient ones, or any."""
@@ -161,7 +157,7 @@ class Labelling(Task[Sheets]):
     def predict(self, model: nn.Module, path: Path, device: torch.device) -> pd.DataFrame:
         """For each row by its line: the likeliest label, its probability, and the features that speak most for it."""
         options = self.options
-        table = sheet.read_sheet(path, options, options.columns)
+        table = read_sheet(path, options, options.columns)
         features = torch.tensor(sheet.features_of(table, options), device=device)
         chances, salience = (each.cpu() for each in _explained(model, features))
         (confidence, labels), top = chances.max(dim=1), salience.topk(min(_SHOWN, len(options.columns)))
@@ -178,8 +174,7 @@ class Labelling(Task[Sheets]):
         return replace(data, train=train, validation=validation)
 
     def pooled(self, parts: Sequence[Sheets]) -> Sheets:
-        features, labels = zip(*((part.train.features, part.train.labels) for part in parts), strict=True)
-        return replace(parts[0], train=Rows(torch.cat(features), torch.cat(labels)), sites=len(parts))
+        return replace(parts[0], train=Rows.joined([part.train for part in parts]), sites=len(parts))
 
     def tampered(self, data: Sheets, factor: float) -> Sheets:
         wrong = torch.rand(len(data.train)).to(data.train.labels.device) < abs(factor - 1)

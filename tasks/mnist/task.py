@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...proto.cleaning import Cleaning
+from ...proto.confusion import Confusion
 from ...proto.errors import BractError
 from ..base import Task, Turn
 from ..cleaner import Cleaner
-from ..metrics import classification
+from ..metrics import classification, confusion
 from ..split import Labels
 from .idx import CLASSES, SIDE, read_part
 from .options import MnistOptions
@@ -102,6 +103,13 @@ class Mnist(Task[Digits]):
     @torch.no_grad()
     def metrics(self, model: nn.Module, data: Digits) -> dict[str, float]:
         return classification(model(data.test_images), data.test_labels)
+
+    def validating(self, data: Digits) -> Digits:
+        return replace(data, test_images=data.images[: data.held_out], test_labels=data.labels[: data.held_out])
+
+    @torch.no_grad()
+    def confusion(self, model: nn.Module, data: Digits) -> Confusion:
+        return confusion(model(data.test_images), data.test_labels)
 
     def portion(self, data: Digits, pick: Callable[[Labels], Labels]) -> Digits:
         own = torch.from_numpy(pick(data.labels.cpu().numpy())).to(data.labels.device)

@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from ...proto.confusion import Confusion
 from ...proto.errors import BractError, Unsupported, listed
 from ...proto.schema import Options
-from ..metrics import classification
+from ..metrics import classification, confusion
 from ..split import Labels
 from ..training import ClassifierOptions, class_key, class_names
 from .examples import Examples, Part
@@ -36,6 +37,12 @@ class Classifier(Supervised):
     def observed(self, case: Mapping[str, str], folder: Path) -> Any:
         """For `bract decide`: an example's input, from a row of observations. A path there starts at `folder`."""
         raise Unsupported("This task takes no observations.", "Give it a method `observed`.")
+
+    def confusion(self, model: nn.Module, data: Examples) -> Confusion | None:
+        if not len(data.test):
+            return None
+        outputs, labels = self.outputs(model, data.test, data.device)
+        return confusion(scores(outputs), labels, self.classes)
 
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         if self.classes:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..metrics import regression, relative_rmse
 from ..split import Labels, quantile_classes
 from .examples import Examples, Part
 from .source import Source
@@ -37,11 +38,7 @@ class Regressor(Supervised):
         return quantile_classes(np.array([float(row.target.mean()) for row in part.rows]))
 
     def _error(self, outputs: Tensor, targets: Tensor) -> float:
-        """The root mean squared error, in standard deviations of the targets."""
-        spread = float((targets - targets.mean(dim=0)).square().mean().sqrt())
-        return self._metrics(outputs, targets)["rmse"] / (spread or float(targets.abs().mean()) or 1)
+        return relative_rmse(outputs, targets)
 
     def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
-        errors = outputs.reshape(targets.shape) - targets
-        squared, scatter = errors.square().mean(), (targets - targets.mean(dim=0)).square().mean()
-        return {"mae": float(errors.abs().mean()), "rmse": float(squared.sqrt()), "r2": float(1 - squared / scatter)}
+        return regression(outputs, targets)

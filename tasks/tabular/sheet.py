@@ -1,0 +1,95 @@
+"""From a site's file to numbers, and to its training, validation and test rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...crypto.fixed import Floats
+from ...proto.errors import BractError
+from ..cleaner import Cleaner
+from ..columns import NO_LABEL, classes_in, kind_of, names_in, numbers_of, places_of, read_sheet, usable_columns
+from ..split import Labels, part_at
+from ..table import Table, column_key, is_missing, is_number
+from .options import MAX_CLASSES, MAX_INPUTS, TabularOptions
+
+_SAMPLE = 2000
+
+
+def features_of(table: Table, options: TabularOptions, *, strict: bool) -> Floats:
+    """The numbers, then each text's place among its values. NaN is missing, or unknown if it is not `strict`."""
+    columns = [_numbers(table, name, options) for name in options.numbers]
+    for name in options.texts:
+        columns.append(_places(table, name, options.categories[name], f"categories.{name}" if strict else None))
+    return np.column_stack(columns)
+
+
+def targets_of(table: Table, options: TabularOptions) -> Floats:
+    """A class's place or a number, or NaN. A number on a cut is in the class below."""
+    if options.labels and not options.cuts:
+        return _places(table, options.target, options.labels, "classes")
+    values = _numbers(table, options.target, options)
+    return np.where(np.isnan(values), np.nan, np.searchsorted(options.cuts, values)) if options.cuts else values
+
+
+def parts_of(features: Floats, targets: Floats, options: TabularOptions, cleaner: Cleaner) -> Labels:
+    """Each row's part, as `part_at` numbers them; -1 if cleaning drops it."""
+    rows = np.flatnonzero(cleaner.screen(np.isfinite(targets) & np.isfinite(features).any(axis=1)))
+    prints = pd.util.hash_pandas_object(pd.DataFrame(features[rows] + 0.0), index=False).to_numpy()
+    if 2 * len(pd.unique(prints)) < len(prints):  # such rows repeat by nature, and how often is worth knowing
+        prints = pd.util.hash_array(np.arange(len(rows)))
+    # Each block needs rows enough for all three parts.
+    blocks = max(1, min(options.blocks, len(rows) // 10))
+    draws = prints / 2**64 if options.split == "random" else 1 - (np.arange(len(rows)) + 0.5) * blocks / len(rows) % 1
+    drawn, parts = part_at(draws, options.validation, options.test), np.full(len(targets), -1)
+    parts[rows] = np.where(cleaner.distinct(prints, targets[rows], drawn), drawn, -1)
+    cleaner.count_imputed(int(np.isnan(features[parts >= 0]).sum()))
+    return parts
+
+
+def survey(paths: Sequence[Path], options: TabularOptions) -> dict[str, Any]:
+    """The columns, each text's values, and the labels of a target that is text or has just two values."""
+    tables = [read_sheet(path, options, [options.target, *options.features]) for path in paths]
+    features = options.features or [*usable_columns(tables, options.target, MAX_INPUTS)]
+    found: dict[str, Any] = {"features": features}
+    found["categories"] = {
+        name: names_in(tables, name)
+        for name in features
+        if _is_text(tables, name) and (options.features or kind_of(_cells(tables, name)) == "categories")
+    }
+    if "classes" not in options.model_fields_set:
+        is_binary = (
+            pd.concat(_cells(tables, options.target)).nunique() < 9 and len(names_in(tables, options.target)) == 2
+        )
+        found["classes"] = (
+            classes_in(tables, options.target, MAX_CLASSES) if is_binary or _is_text(tables, options.target) else []
+        )
+    return found
+
+
+def _cells(tables: Sequence[Table], name: str) -> "list[pd.Series[str]]":
+    return [table.cells[column_key(name)] for table in tables]
+
+
+def _is_text(tables: Sequence[Table], name: str) -> bool:
+    cells = pd.concat([each.iloc[:: 1 + len(each) // _SAMPLE] for each in _cells(tables, name)])
+    cells = cells[~is_missing(cells)]
+    return bool(len(cells) and (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5)
+
+
+def _numbers(table: Table, name: str, options: TabularOptions) -> Floats:
+    try:
+        values = numbers_of(table, name, options.decimal)
+    except BractError as error:
+        if not _is_text([table], name):
+            raise
+        option = "classes" if name == options.target else "categories"
+        raise BractError(error.cause, f"If the column is text, list its values in task.{option}.") from None
+    return np.where(np.isin(values, options.missing), np.nan, values)
+
+
+def _places(table: Table, name: str, known: list[str], option: str | None) -> Floats:
+    places = places_of(table, name, known, option)
+    return np.where(places == NO_LABEL, np.nan, places)

@@ -1,0 +1,117 @@
+"""Training some of a network's units: a site's round, and its local units once the rounds are over."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from ..base import Turn
+from ..rows import Rows
+from . import optimisers
+from .network import Network
+from .optimisers import Pull, Squares
+from .options import TabularOptions
+from .squares import Fit
+
+_STEPS = {"lm": 1, "br": 1, "scg": 15, "adam": 100}
+"""How many of each optimiser's steps do about as much."""
+_ALONE, _LOCAL_STEPS = 4, 40
+_RATE = 0.03
+_IMAGINED = 4096
+_GROWTH = 10
+"""Rehearsal grows this much over a run: at first the sites need to get far, and at last to agree."""
+_PULL = 3e-5
+"""For each unit of rehearsal: what holds the weights on which the imagined rows have no grip."""
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    """A site's rows, and imagined ones on which the model is to answer as it did.
+
+    Left alone, an optimiser this strong fits one site's conditions within a round, and forgets the others'.
+    """
+
+    own: Fit
+    imagined: Fit
+    weight: float
+    rows: int
+    residuals: int
+
+    def slope(self, weights: Tensor, rows: Tensor | None = None) -> tuple[float, Tensor]:
+        loss, gradient = self.own.slope(weights, rows)
+        some = None if rows is None else torch.randint_like(rows, self.imagined.rows)
+        other_loss, other_gradient = self.imagined.slope(weights, some)
+        return loss + self.weight * other_loss, gradient + self.weight * other_gradient
+
+    def curvature(self, weights: Tensor) -> Tensor:
+        return self.own.curvature(weights) + self.weight * self.imagined.curvature(weights)
+
+
+class Units:
+    """Those hidden units and the outputs' biases, as one vector. The other units stay as they are."""
+
+    def __init__(self, network: Network, first: int, end: int) -> None:
+        self._network, self._units, self._count = network, slice(first, end), end - first
+        self._others = [slice(0, first), slice(end, None)]
+
+    def fit(self, inputs: Tensor, targets: Tensor) -> Fit:
+        network = self._network
+        before, after = (network.sums(inputs, units) - network.bias.float() for units in self._others)
+        return Fit(inputs, targets, before + after, units=self._count, squashed=network.squashed)
+
+    def fit_rows(self, rows: Rows) -> Fit:
+        return self.fit(self._network.inputs(rows.features).float(), self._network.targets(rows.labels))
+
+    def read(self) -> Tensor:
+        network = self._network
+        outer = torch.vstack([network.outer[self._units], network.bias])
+        return torch.cat([network.inner[self._units].flatten(), outer.T.flatten()])
+
+    def write(self, fit: Fit, weights: Tensor) -> None:
+        network, (inner, outer) = self._network, fit.split(weights)
+        network.inner[self._units], network.outer[self._units], network.bias[:] = inner, outer[:, :-1].T, outer[:, -1]
+
+
+@torch.no_grad()
+def train_round(network: Network, rows: Rows, options: TabularOptions, turn: Turn) -> None:
+    units = Units(network, 0, turn.width or len(network.inner))
+    own, start = units.fit_rows(rows), units.read()
+    problem: Squares = own
+    if weight := options.rehearsal * _GROWTH**turn.start * (turn.sites > 1):
+        answers = network.sums(inputs := network.imagined(_IMAGINED))
+        imagined = units.fit(inputs, answers.sigmoid() if network.squashed else answers)
+        problem = Rehearsed(own, imagined, weight, own.rows, own.residuals * turn.sites)
+    pull = Pull(_PULL * weight + turn.proximal, start)
+    steps = options.steps * (1 if turn.sites > 1 else _ALONE)
+    decay = options.weight_decay / (turn.sites * (turn.typical_size or len(rows)))
+    (trained,) = deque(descend(problem, start, pull, decay, options.optimizer, steps, turn), 1) or [start]
+    # Rehearsal shortens the step about as many times as its weight. A quarter of that is safe to win back.
+    units.write(own, start.lerp(trained, min(2.5, max(1, weight / 4))))
+
+
+@torch.no_grad()
+def train_local_units(network: Network, first: int, rows: Rows, validation: Rows, options: TabularOptions) -> None:
+    """The units from `first` on learn what the shared ones leave. The best step on the validation rows counts."""
+    units = Units(network, first, len(network.inner))
+    own, judge, start = units.fit_rows(rows), units.fit_rows(validation or rows), units.read()
+    steps = descend(own, start, Pull(), options.weight_decay / len(rows), options.optimizer, _LOCAL_STEPS, Turn(0, 1))
+    tried = [start, *islice(steps, 0, None, _STEPS[options.optimizer])]
+    units.write(own, min(tried, key=judge.loss))
+
+
+def descend(
+    problem: Squares, start: Tensor, pull: Pull, decay: float, optimizer: str, steps: int, turn: Turn
+) -> Iterator[Tensor]:
+    """The weights after each step of the optimiser of that name. `br` sets its own decay."""
+    count, decaying = steps * _STEPS[optimizer], pull.with_decay(decay)
+    if optimizer == "adam":
+        shares = (turn.start + (turn.end - turn.start) * step / count for step in range(count))
+        return optimisers.adam(problem, start, decaying, (_RATE * (1 + math.cos(math.pi * at)) / 2 for at in shares))
+    if optimizer == "br":
+        return islice(optimisers.bayesian_regularisation(problem, start, pull), count)
+    method = optimisers.levenberg_marquardt if optimizer == "lm" else optimisers.scaled_conjugate_gradient
+    return islice(method(problem, start, decaying), count)
