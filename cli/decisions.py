@@ -15,26 +15,48 @@ _LEAST_SHOWN = 0.005
 _Task = Annotated[
     str | None, typer.Option(metavar="FILE.py:CLASS", help="Your copy of a simulation's task, to run its model.")
 ]
+_Run = Annotated[Path, typer.Argument(metavar="DIR", help="A finished run, or a model's file.")]
+_Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How the file is read, such as decimal=,")
+]
 _Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 @app.command()
 def predict(
-    run: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run, or a model's file.")],
-    file: Annotated[Path, typer.Argument(help="A CSV file of rows to label, or of tracks to carry on.")],
+    run: _Run,
+    file: Annotated[
+        Path, typer.Argument(help="A CSV file of conditions to rank, rows to label or tracks to carry on.")
+    ],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="For the answers. Default: print them.")] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How the file is read, such as decimal=,")
-    ] = None,
+    settings: _Settings = None,
     task: _Task = None,
     device: _Device = "auto",
 ) -> None:
-    """Give a trained model's answers as CSV: labels with their confidence and reasons, or vehicles' paths."""
+    """Give a trained model's answers as CSV: conditions in order, labels with their reasons, or vehicles' paths."""
     from ..decisions.prediction import as_csv, predict
     from ..proto.config import parse_setting
 
     answers = predict(run, file, out=out, settings=dict(map(parse_setting, settings or [])), task=task, device=device)
     typer.echo(f"{len(answers):,} rows are in {out}.\n" if out else as_csv(answers), nl=False)
+
+
+@app.command()
+def export(
+    run: _Run,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: model.onnx, beside the model.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A site's data, where the preprocessing rests on that.")
+    ] = None,
+    settings: _Settings = None,
+    task: _Task = None,
+) -> None:
+    """Write a trained model as ONNX, with its preprocessing and class names, to run without PyTorch."""
+    from ..decisions.exporting import export
+    from ..proto.config import parse_setting
+
+    path = export(run, out, data=data, settings=dict(map(parse_setting, settings or [])), task=task)
+    typer.echo(f"The model is in {path}.")
 
 
 @app.command()

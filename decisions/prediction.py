@@ -39,10 +39,12 @@ def predict(
 
 def as_csv(answers: pd.DataFrame) -> str:
     """Text stays text: it cannot steer a terminal, and a spreadsheet does not take it for a formula."""
-    texts = {
-        name: column.str.replace(r"[\x00-\x1f\x7f-\x9f]", " ", regex=True).str.replace(
-            r"^(\s*[=+@-].*[^\d.].*|\s*[=@].*)$", r"'\1", regex=True
-        )
-        for name, column in answers.select_dtypes(["object", "string"]).astype(str).items()
-    }
-    return answers.assign(**{str(name): text for name, text in texts.items()}).to_csv(index=False, lineterminator="\n")
+    safe = answers.copy()
+    for name, column in answers.select_dtypes(["object", "string"]).astype(str).items():
+        safe[name] = _as_text(column)
+    return safe.to_csv(header=[*_as_text(pd.Series(answers.columns).astype(str))], index=False, lineterminator="\n")
+
+
+def _as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
+    cells = cells.str.replace(r"[\x00-\x1f\x7f-\x9f]", " ", regex=True)
+    return cells.str.replace(r"^(\s*[=+@-].*[^\d.].*|\s*[=@].*)$", r"'\1", regex=True)

@@ -10,6 +10,7 @@ import safetensors.torch
 from torch import nn
 
 from ..proto import files, model_file
+from ..proto.charter import sha256
 from ..proto.errors import BractError
 from ..tasks import faults_of, make_task, own_options
 from ..tasks.devices import find_device
@@ -23,7 +24,7 @@ class Trained:
 
         `settings` are those that a site may make for itself.
         """
-        self._path = run if run.suffix == ".safetensors" else run / files.MODEL
+        self._path = files.model_in(run)
         self._choice, self.device = model_file.task_of(self._path), find_device(device)
         if self._choice.is_file:
             if not task_file:
@@ -34,6 +35,11 @@ class Trained:
             self._choice = self._choice.model_copy(update={"name": task_file})
         home = Path.cwd() if task_file == self._choice.name else None
         self.task = make_task(self._choice, own_options(self._choice, settings or {}, home), home=home)
+
+    @property
+    def about(self) -> dict[str, str]:
+        """What ties a copy of the model to its run's ledger."""
+        return {"task": Path(self._choice.name).name, "model_sha256": sha256(self._path.read_bytes())}
 
     def guarded(self) -> AbstractContextManager[None]:
         return faults_of(type(self.task), self._choice)

@@ -18,6 +18,11 @@ PAYLOADS = "payloads"
 """The server's folder of ciphertexts, each named by its hash."""
 
 
+def model_in(run: Path) -> Path:
+    """`run` is a run's or a site's folder, or a model's own file."""
+    return run if run.suffix == ".safetensors" else run / MODEL
+
+
 def read_text(path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:
     """A name that ends in .gz is unpacked, and `limit` holds for what comes out."""
     try:

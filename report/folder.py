@@ -8,6 +8,7 @@ from ..audit import audit
 from ..ledger.log import Log
 from ..proto import files
 from ..proto.cleaning import Cleaning
+from ..proto.confusion import Confusion
 from ..proto.preview import Preview
 from ..proto.schema import Model
 from .summary import RoundSummary, Summary, summarise, summarise_round
@@ -38,8 +39,11 @@ def publish(own: Path, *, out: Path, site: str | None = None) -> Summary:
     audited = audit(own)
     rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
     folders = {site: own} if site else {}
-    summary = summarise(audited.log, rounds, {}, read_each(Cleaning, files.CLEANING, folders))
+    at_sites = read_each(Cleaning, files.CLEANING, folders), read_each(Confusion, files.CONFUSION, folders)
+    summary = summarise(audited.log, rounds, {}, *at_sites)
     write(out, audited.log, summary, rounds, read_each(Preview, files.PREVIEW, folders), str(audited))
     why = f", since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}" * (summary.status == "stopped")
+    if summary.gate:
+        _logger.info("%s", summary.gate_verdict)
     _logger.info("The run has %s after %d rounds%s. Report: %s", summary.status, summary.rounds, why, out / REPORT)
     return summary

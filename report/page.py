@@ -12,7 +12,7 @@ from . import charts
 from .summary import RoundSummary, Summary
 from .timeline import spells
 
-_MOST_PREVIEWS, _MOST_TIMED = 12, 40
+_MOST_PREVIEWS, _MOST_TIMED, _MOST_CLASSES = 12, 40, 40
 
 
 def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str) -> str:
@@ -31,6 +31,8 @@ def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dic
             summary=summary,
             rounds=rounds,
             audited=audited,
+            most_shown=_MOST_PREVIEWS,
+            most_classes=_MOST_CLASSES,
             reasons={round.round: _grouped(round) for round in rounds},
             code_changes=log.transcript.codes[1:],
             amendments=[

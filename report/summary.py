@@ -9,11 +9,14 @@ from pydantic import Field
 from ..audit.findings import notes
 from ..ledger.log import Log
 from ..proto.cleaning import Cleaning
+from ..proto.confusion import Confusion
 from ..proto.errors import listed
 from ..proto.records import End, Founding, Intake, Opening, Outcome, Result, Vote, Weighing
 from ..proto.schema import Frozen
 from ..proto.transcript import Round
 from .baselines import Baselines, Metrics
+from .classes import Classes
+from .gate import GateResult
 from .reasons import reasons
 
 
@@ -47,7 +50,8 @@ class SiteSummary(Frozen):
     exchanges: int = 0
     """How many of its updates rounds took in."""
     cleaning: Cleaning | None = None
-    """Only in a simulation's summary, and the site's own."""
+    classes: Classes | None = None
+    """Those two only in a simulation's summary, and the site's own."""
 
 
 class Summary(Frozen):
@@ -61,6 +65,13 @@ class Summary(Frozen):
     model_sha256: str | None
     sites: dict[str, SiteSummary]
     baselines: Baselines | None = None
+    gate: GateResult | None = None
+    classes: Classes | None = None
+    """A classifier's, over the sites that have theirs here."""
+
+    @property
+    def gate_verdict(self) -> str:
+        return self.gate.verdict(self.status, self.rounds) if self.gate else ""
 
     @property
     def metrics(self) -> dict[str, Metrics]:
@@ -109,7 +120,11 @@ def mean_weights(rounds: list[RoundSummary], sites: list[str]) -> dict[str, floa
 
 
 def summarise(
-    log: Log, rounds: list[RoundSummary], attacks: dict[str, str | None], cleanings: Mapping[str, Cleaning]
+    log: Log,
+    rounds: list[RoundSummary],
+    attacks: dict[str, str | None],
+    cleanings: Mapping[str, Cleaning],
+    confusions: Mapping[str, Confusion],
 ) -> Summary:
     run = log.transcript.run
     members = {site: None for charter in log.transcript.membership.charters for site in charter.members}
@@ -133,7 +148,10 @@ def summarise(
                 attack=attacks.get(site),
                 exchanges=sum(site in round[Intake].sites for round in log.transcript.closed),
                 cleaning=cleanings.get(site),
+                classes=Classes.of(confusions[site]) if site in confusions else None,
             )
             for site in members
         },
+        gate=GateResult.of(log.transcript),
+        classes=Classes.overall(confusions),
     )

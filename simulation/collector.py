@@ -14,9 +14,11 @@ from ..ledger.store import Store
 from ..proto import files
 from ..proto.cleaning import Cleaning
 from ..proto.config import Config
+from ..proto.confusion import Confusion
 from ..proto.errors import BractError
 from ..proto.preview import Preview
 from ..proto.records import Result
+from ..proto.schema import Model
 from ..report import folder as folders
 from ..report.baselines import Baselines
 from ..report.summary import RoundSummary, Summary, summarise, summarise_round
@@ -86,10 +88,13 @@ class Collector:
 
     def _summary(self) -> Summary:
         assert self.log
-        return summarise(self.log, self.rounds, self._attacks, self.cleanings())
+        return summarise(self.log, self.rounds, self._attacks, self.cleanings(), self._left(Confusion, files.CONFUSION))
 
     def _previews(self) -> dict[str, Preview]:
-        return folders.read_each(Preview, files.PREVIEW, {site: self._site_folder(site) for site in self._finishers()})
+        return self._left(Preview, files.PREVIEW)
+
+    def _left(self, kind: type[Model], name: str) -> dict[str, Model]:
+        return folders.read_each(kind, name, {site: self._site_folder(site) for site in self._finishers()})
 
     def _finishers(self) -> list[str]:
         return [site for site in self._attacks if (self._site_folder(site) / files.MODEL).exists()]

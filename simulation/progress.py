@@ -7,9 +7,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..crypto.link import printable
 from ..proto.cleaning import Cleaning
 from ..proto.config import Config
-from ..proto.errors import BractError
+from ..proto.errors import BractError, listed
 from ..report.folder import REPORT
 from ..report.summary import RoundSummary, Summary, grouped
 
@@ -29,6 +30,9 @@ class Progress:
         config, say = self._config, self._console.print
         secrecy = "encrypted (CKKS)" if config.encryption == "ckks" else "NOT encrypted"
         say(f"Starting task {config.task.name} with strategy {config.strategy.name}, updates {secrecy}.")
+        for key in ("features", "categories", "classes"):  # a simulation may have found them itself
+            if isinstance(found := config.task.options.get(key), list | dict) and found:
+                say(f"{key.title()}: {listed((printable(f'{each!s:.40}') for each in found), 20)}.")
         for name, site in config.sites.items():
             if site.attack:
                 deed = _DEEDS.get(site.attack, f"attacks with {Path(site.attack).name}")
@@ -70,6 +74,8 @@ class Progress:
             for name, *values in baselines.rows(summary.metrics):
                 table.add_row(name, *(f"{value:.4g}" for value in values))
             self._console.print(table, baselines.verdict(summary.metrics))
+        if summary.gate:
+            self._console.print(summary.gate_verdict, style=None if summary.gate.passed else "yellow")
         self._console.print(
             f"It took {summary.seconds:.0f} s, with {summary.bytes_up / 1e6:.1f} MB up and "
             f"{summary.bytes_down / 1e6:.1f} MB down. The ledger passed its audit.\nReport: {folder / REPORT}"

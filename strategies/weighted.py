@@ -27,7 +27,7 @@ class Weighted(PoQ):
 
     def weigh(self, state: State, evidence: Evidence) -> tuple[State, Weights]:
         state, trust, ranks = self._rank(state, evidence)
-        steps = (ranks - 1) / max(1, np.count_nonzero(ranks) - 1)
+        steps = (ranks - 1) / max(1, int(np.count_nonzero(ranks)) - 1)
         weights = np.where(ranks, _FIRST * (_LAST / _FIRST) ** steps, _LAST * trust / _TRUSTED)
         return state, evidence.by_site(weights)
 
@@ -48,7 +48,9 @@ class Weighted(PoQ):
         # Rounded, here and below, so that another machine's last bits give the same order.
         trust = np.array([*given.values()]).round(9)
         ranked = (trust > 0) & (trust >= min(_TRUSTED, np.sort(trust)[-_FEWEST:][0]))
-        means = history.mean("ratings", 1 - evidence.errors.clip(0, 2) if evidence.tested else evidence.cosines, _RECENT)
+        means = history.mean(
+            "ratings", 1 - evidence.errors.clip(0, 2) if evidence.tested else evidence.cosines, _RECENT
+        )
         voices = ranked[:, None] * (1 - np.eye(len(trust))) * np.isfinite(means)  # no site's word about itself counts
         quality = ((voices * np.nan_to_num(means)).sum(axis=0) / voices.sum(axis=0).clip(1)).round(6)[:, None]
         ranks = 0.5 + (np.sign(quality.T - quality) + 1) @ ranked / 2

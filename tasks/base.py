@@ -154,8 +154,8 @@ class Task(ABC, Generic[Data]):
         """For `bract predict`: the model's answers to the file at `path`."""
         raise Unsupported("This task makes no predictions from a file.", "Give it a method `predict`.")
 
-    def portable(self, model: "nn.Module", data: Data | None) -> "Portable":
-        """For `bract export`: the model with its preprocessing. `data` is a site's, if the user gave any."""
+    def portable(self, model: "nn.Module", path: Path | None) -> "Portable":
+        """For `bract export`: the model with its preprocessing. `path` is a site's data, if the user gave any."""
         raise Unsupported("This task's model cannot be exported.", "Give it a method `portable`.")
 
     def untrained(self) -> "nn.Module":

@@ -18,9 +18,12 @@ def classification(scores: Tensor, labels: Tensor) -> dict[str, float]:
 
 
 def confusion(scores: Tensor, labels: Tensor, classes: Sequence[str] = ()) -> Confusion:
-    """A class without a name goes by its number."""
-    names = [*classes, *map(str, range(len(classes), scores.shape[1]))]
-    return Confusion.of(labels.tolist(), scores.argmax(dim=1).tolist(), names)
+    return Confusion.of(labels.tolist(), scores.argmax(dim=1).tolist(), named(scores, classes))
+
+
+def named(scores: Tensor, classes: Sequence[str]) -> list[str]:
+    """A name for each score. A class without one goes by its number."""
+    return [*classes, *map(str, range(len(classes), scores.shape[1]))]
 
 
 def brier(chances: Tensor, labels: Tensor) -> float:

@@ -22,7 +22,7 @@ class Portable:
     output: str = "value"
     classes: Sequence[str] = ()
     free: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """The axes that can have any length, other than the rows."""
+    """The axes other than the rows that have any length, as far as the model allows."""
     vocabulary: Sequence[str] = ()
     about: dict[str, Any] = field(default_factory=dict)
     """What a caller must know, for the file's metadata."""

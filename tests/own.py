@@ -127,7 +127,7 @@ class Federation:
             for name, site in config.sites.items()
         }
         ring = Ring(config.terms, self.sites, home)
-        self.model, self.rounds = ring.play({}), ring.transcript.closed
+        self.model, self.rounds, self.transcript = ring.play({}), ring.transcript.closed, ring.transcript
         self.state = self.before[len(self.rounds) + 1] = safetensors.torch.load(self.model)
         self.verdicts = {round[Outcome].verdict for round in self.rounds}
 

@@ -1,4 +1,6 @@
-"""Made-up traffic and tables, in the formats of tasks trajectory and labelling."""
+"""Made-up traffic and tables, in the formats of tasks trajectory, labelling and tabular."""
+
+import json
 
 import numpy as np
 import pandas as pd
@@ -33,3 +35,24 @@ def rings(count=1200, seed=0):
 def saved(table, path, **options):
     table.to_csv(path, index=False, **options)
     return path
+
+
+def reactions(count=900, seed=0):
+    """`yield` rises with heat up to a peak, and more on Pt. The columns' units differ by 10^9."""
+    random = np.random.default_rng(seed)
+    heat, pressure = random.uniform(-1, 1, (2, count))
+    catalyst = random.choice(["Pt", "Pd", "Ni on alumina"], count)
+    amount = 2 - 2 * (heat - 0.3) ** 2 + 0.5 * pressure + 0.7 * (catalyst == "Pt") + 0.02 * random.normal(size=count)
+    columns = {"heat": 1e6 + 3e4 * heat, "pressure": pressure / 1000, "catalyst": catalyst}
+    return pd.DataFrame({"id": range(count), **columns, "yield": amount}).round(7)
+
+
+def reactions_config(folder, sites="abc", **terms):
+    """Each lab has its own range of heat."""
+    table = reactions(300 * len(sites))
+    terms = {"strategy.name": "weighted", "task.classes": [1, 2], "task.hidden": 6} | terms
+    for site, rows in zip(sites, np.split(table["heat"].argsort().to_numpy(), len(sites)), strict=True):
+        terms[f"sites.{site}.data"] = saved(table.iloc[np.sort(rows)], folder / f"{site}.csv").name
+    lines = [f"{key} = {json.dumps(value)}" for key, value in terms.items()]
+    (folder / "labs.toml").write_text("\n".join(['task.name = "tabular"', 'task.target = "yield"', *lines]))
+    return folder / "labs.toml"

@@ -36,10 +36,11 @@ def shared(path):
     return found
 
 
-def small_config(folder, sites=SITES, days=60, **terms):
+def small_config(folder, sites=SITES, days=60, task=None, **terms):
     """Three rounds on the first days of the demo's data. A number after a site's name shifts its days."""
     text = "".join(f"{key} = {json.dumps(value)}\n" for key, value in ({"rounds": 3} | terms).items())
-    text += '[task]\nwindow = "7d"\nhidden = 8\nsteps = 6\nbatch_size = 32\n'
+    task = task or {"window": "7d", "hidden": 8, "steps": 6, "batch_size": 32}
+    text += "[task]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in task.items())
     for site in sites:
         profile, _, shift = site.partition("-")
         header, *rows = (DEMO.parent / f"{profile}.csv").read_text().splitlines()

@@ -16,9 +16,11 @@ from ...proto.preview import Preview
 from ...proto.schema import validate
 from ..base import Task, Turn
 from ..cleaner import Cleaner
+from ..portable import Portable
 from ..split import Labels
 from .network import Forecaster
 from .options import ForecastOptions
+from .portable import portable
 from .series import read_series
 from .windows import Windows, cut, pool
 
@@ -147,6 +149,9 @@ class Forecast(Task[Windows]):
             actual=shown[known].tolist(),
             predicted=forecast[known].tolist(),
         )
+
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        return portable(model, self.options, self.load(path, torch.device("cpu")) if path else None)
 
     def portion(self, data: Windows, pick: Callable[[Labels], Labels]) -> Windows:
         """A window's class is its month. All sites share the validation and the test part."""

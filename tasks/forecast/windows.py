@@ -1,5 +1,6 @@
 """A series cut by time into training, validation and test windows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from ..cleaner import Cleaner
 from .options import ForecastOptions
 
 CONTEXT_FEATURES = 10
-_FILLED_GAP = 3
+_WEEK, _MONDAY = 7 * 86_400, 4 * 86_400
+FILLED_GAP = 3
 """An input carries its last value over this many missing steps."""
 
 
@@ -59,13 +61,10 @@ class Windows:
         targets = self.actual.unfold(0, self.horizon, 1)[origins]
         if training:
             targets = targets * self.target_factor + (self.target_factor - 1) * self.offset / self.unit
-        level = inputs.mean(dim=1, keepdim=True)
+        inputs, context, level, spread = framed(inputs, self.calendar[origins])
         if training and self.mirrored:
             targets = 2 * level - targets
-        # The floor keeps a flat window, such as a holiday, from blowing up what follows it.
-        spread = (inputs - level).square().mean(dim=1, keepdim=True).sqrt() + 0.1
-        context = torch.cat([self.calendar[origins], level.clamp(-3, 3), spread.log()], dim=1)
-        return Batch((inputs - level) / spread, context, (targets - level) / spread, level, spread)
+        return Batch(inputs, context, (targets - level) / spread, level, spread)
 
 
 def cut(
@@ -76,7 +75,7 @@ def cut(
     train_end = round(len(series) * (1 - options.test - options.validation))
     train_start = max(0, train_end - options.count(options.history)) if options.history else 0
 
-    known = cleaner.fill_gaps(series, _FILLED_GAP)
+    known = cleaner.fill_gaps(series, FILLED_GAP)
     whole_input = known.notna().rolling(window).sum().shift(1) == window
     some_target = series.notna().rolling(horizon).sum().shift(1 - horizon) > 0
     usable = np.flatnonzero(whole_input & some_target)
@@ -120,7 +119,7 @@ def cut(
     def tensor(values: "pd.Series[float]") -> Tensor:
         return torch.tensor(((values - offset) / unit).to_numpy(), dtype=torch.float32, device=device)
 
-    calendar = torch.tensor(_calendar(pd.DatetimeIndex(series.index)), dtype=torch.float32, device=device)
+    calendar = calendar_at(torch.tensor(series.index.to_numpy("datetime64[s]").astype(np.int64), device=device))
     train, validation, test = parts.values()
     return Windows(
         series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, train, validation, test, cleaner
@@ -140,8 +139,16 @@ def pool(parts: Sequence[Windows]) -> Windows:
     )
 
 
-def _calendar(times: pd.DatetimeIndex) -> np.typing.NDArray[np.float64]:
-    """Each time's place in its week, as the sine and cosine of 1, 2, 3 and 7 turns a week."""
-    week = ((times - pd.Timestamp("2001-01-01")) / pd.Timedelta(weeks=1)).to_numpy()
-    angles = 2 * np.pi * np.outer(week % 1, [1, 2, 3, 7])
-    return np.hstack([np.sin(angles), np.cos(angles)])
+def calendar_at(seconds: Tensor) -> Tensor:
+    """Each time's place in its week, as the sine and cosine of 1, 2, 3 and 7 turns a week. Times count from 1970."""
+    week = ((seconds - _MONDAY) % _WEEK).double() / _WEEK
+    angles = 2 * math.pi * week[:, None] * week.new_tensor([1, 2, 3, 7])
+    return torch.cat([angles.sin(), angles.cos()], dim=1).float()
+
+
+def framed(inputs: Tensor, calendar: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Windows as the model takes them, their context, and the level and spread that they were scaled by."""
+    level = inputs.mean(dim=1, keepdim=True)
+    # The floor keeps a flat window, such as a holiday, from blowing up what follows it.
+    spread = (inputs - level).square().mean(dim=1, keepdim=True).sqrt() + 0.1
+    return (inputs - level) / spread, torch.cat([calendar, level.clamp(-3, 3), spread.log()], dim=1), level, spread

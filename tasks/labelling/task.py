@@ -16,13 +16,16 @@ from torch.nn import functional
 
 from ...proto.cleaning import Cleaning
 from ...proto.confusion import Confusion
+from ...proto.errors import BractError, listed
 from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..columns import NO_LABEL, places_of, read_sheet
 from ..descent import SMALL_DECAY, descent
 from ..metrics import brier, classification, confusion
+from ..portable import Portable, of_table
 from ..rows import Rows
 from ..split import Labels, part_of
+from ..table import column_key, is_missing
 from . import sheet
 from .network import Labeller, moments, standard
 from .options import LabellingOptions
@@ -167,6 +170,22 @@ class Labelling(Task[Sheets]):
             answer[f"feature_{rank}"] = np.where(values > 0, np.array(options.columns)[places], "")
             answer[f"salience_{rank}"] = np.where(values > 0, values.round(3), math.nan)
         return pd.DataFrame(answer | {"missing": features.isnan().sum(dim=1).cpu().numpy()})
+
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        """The model knows a category by its hash alone, which ONNX cannot work out."""
+        options, codes = self.options, {}
+        if options.categories:
+            if not path:
+                raise BractError(
+                    f"The model does not hold the values of {listed(options.categories)}.",
+                    "Give a file that has them with --data.",
+                )
+            table = read_sheet(path, options, options.categories)
+            for name in options.categories:
+                cells = table.cells[column_key(name)]
+                codes[name] = {cell: sheet.bucket_of(cell) for cell in cells[~is_missing(cells)].unique()}
+        portable = of_table(model, lambda rows: model(rows).softmax(dim=1), options.features, codes)
+        return replace(portable, classes=options.classes)
 
     def portion(self, data: Sheets, pick: Callable[[Labels], Labels]) -> Sheets:
         """The rows without a label count as one more class. All sites share the test part."""

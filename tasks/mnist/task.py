@@ -16,6 +16,7 @@ from ...proto.errors import BractError
 from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..metrics import classification, confusion
+from ..portable import Portable
 from ..split import Labels
 from .idx import CLASSES, SIDE, read_part
 from .options import MnistOptions
@@ -111,6 +112,10 @@ class Mnist(Task[Digits]):
     def confusion(self, model: nn.Module, data: Digits) -> Confusion:
         return confusion(model(data.test_images), data.test_labels)
 
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        example = {"images": torch.zeros(2, SIDE, SIDE, dtype=torch.uint8)}
+        return Portable(model, lambda images: model(_inputs(images)).softmax(dim=1), example, classes=[*"0123456789"])
+
     def portion(self, data: Digits, pick: Callable[[Labels], Labels]) -> Digits:
         own = torch.from_numpy(pick(data.labels.cpu().numpy())).to(data.labels.device)
         return replace(data, images=data.images[own], labels=data.labels[own])
@@ -150,7 +155,7 @@ class Mnist(Task[Digits]):
 
 def _inputs(images: Tensor) -> Tensor:
     """Halved to 14 by 14, and scaled by MNIST's mean and deviation."""
-    return (functional.avg_pool2d(images.float(), 2).flatten(1) / 255 - 0.13) / 0.3
+    return (functional.avg_pool2d(images[:, None].float(), 2).flatten(1) / 255 - 0.13) / 0.3
 
 
 def _triggered(inputs: Tensor) -> Tensor:

@@ -15,7 +15,8 @@ from torch.nn import functional
 from ...proto.confusion import Confusion
 from ...proto.errors import BractError, Unsupported, listed
 from ...proto.schema import Options
-from ..metrics import classification, confusion
+from ..metrics import classification, confusion, named
+from ..portable import Portable
 from ..split import Labels
 from ..training import ClassifierOptions, class_key, class_names
 from .examples import Examples, Part
@@ -43,6 +44,14 @@ class Classifier(Supervised):
             return None
         outputs, labels = self.outputs(model, data.test, data.device)
         return confusion(scores(outputs), labels, self.classes)
+
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        plain = super().portable(model, path)
+
+        def chances(**inputs: Tensor) -> Tensor:
+            return scores(plain.function(**inputs)).softmax(dim=1)
+
+        return replace(plain, function=chances, classes=named(chances(**plain.inputs), self.classes))
 
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         if self.classes:
@@ -119,7 +128,7 @@ class Classifier(Supervised):
 
 def scores(outputs: Tensor) -> Tensor:
     """A column for each class. A single output is the logit of class 1 against class 0."""
-    return functional.pad(outputs.reshape(-1, 1), (1, 0)) if outputs.numel() == len(outputs) else outputs
+    return functional.pad(outputs.reshape(-1, 1), (1, 0)) if outputs.shape[1:].numel() == 1 else outputs
 
 
 def _folders(source: Source, index: int) -> list[str]:

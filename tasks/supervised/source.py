@@ -87,7 +87,7 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return [mapped(each, change) for each in value] if isinstance(value, list | tuple) else change(value)
 
 
-def _leaves(value: Any) -> list[Any]:
+def leaves(value: Any) -> list[Any]:
     found: list[Any] = []
     mapped(value, found.append)
     return found
@@ -117,7 +117,7 @@ def fingerprint(value: Any) -> bytes:
 
 
 def float_arrays(value: Any) -> Iterator[Floats]:
-    return (leaf for leaf in map(_numbers, _leaves(value)) if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f")
+    return (leaf for leaf in map(_numbers, leaves(value)) if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f")
 
 
 def count_missing(value: Any) -> int:

@@ -18,10 +18,12 @@ from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..descent import SMALL_DECAY, descent
 from ..devices import fast_dtype
+from ..portable import Portable
 from ..split import Labels, part_of
 from ..training import TrainingOptions
 from .examples import Examples, Part, Row
 from .forward import Forward
+from .portable import portable
 from .source import Source, count_missing, fingerprint, float_arrays
 
 _VOTING_EXAMPLES = 512
@@ -128,6 +130,12 @@ class Supervised(Task[Examples]):
         outputs, targets = (torch.cat(column).cpu() for column in zip(*batches, strict=True))
         self._check(outputs, part)
         return outputs, targets
+
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        data = self.load(path, torch.device("cpu")) if path else None
+        if not (data and (part := data.test or data.train)):
+            raise BractError("Only an example tells what this model takes.", "Give a site's data with --data.")
+        return portable(model, self.prepare, part)
 
     def portion(self, data: Examples, pick: Callable[[Labels], Labels]) -> Examples:
         """All sites are tested on the whole test part."""

@@ -42,8 +42,8 @@ class Network(nn.Module):
     def forward(self, rows: Tensor, whitening: Tensor | None = None) -> Tensor:
         outputs = self.sums(self.inputs(rows, whitening))
         if self.squashed:  # the sigmoids over their sum
-            return (outputs.clamp(max=0) - (1 + (-outputs.abs()).exp()).log()).softmax(dim=1)
-        return torch.addcmul(self.scaling[0, -1], outputs[:, 0], self.scaling[1, -1])
+            return torch.softmax(outputs.clamp(max=0) - (1 + (-outputs.abs()).exp()).log(), dim=1)
+        return outputs[:, 0] * self.scaling[1, -1] + self.scaling[0, -1]
 
     def expanded(self, rows: Tensor) -> Tensor:
         """With a column of 0 and 1 for each value of a text."""

@@ -48,7 +48,7 @@ class TabularOptions(ColumnOptions):
     hidden: Count = Field(16, le=1024)
     optimizer: Annotated[Literal["lm", "br", "scg", "adam"], _LOWER] = "lm"
     steps: Count = Field(2, le=10_000, description="In a round: of lm and br; scg takes 15 times as many, adam 100.")
-    weight_decay: float = Field(0.003, ge=0, description="Beside the sum of squares of all sites' rows.")
+    weight_decay: float = Field(1.0, ge=0, description="Times the errors' variance over the weights'.")
     rehearsal: float = Field(1.0, ge=0, le=100, description="How firmly a site keeps to the shared model's answers.")
     prefer: str | None = Field(None, description="What `bract predict` ranks first: a class, or low or high.")
 

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 _BLOCK = 2**19
 """How many numbers a block of rows may grow to. That fits a core's cache, and no memory grows with the rows."""
-_SAMPLED, _FEWEST_SAMPLED = 8, 1024
-"""Rows for the curvature: for each weight, and at least."""
+_SAMPLED, _FEWEST_SAMPLED = 12, 1024
+"""For the curvature: the residuals for each weight, and the least number of rows."""
 
 
 class Fit:
@@ -50,14 +50,14 @@ class Fit:
 
         Of many rows it takes a sample. That only steers the step: the gradient, and so the optimum, rest on all.
         """
-        count = min(self.rows, max(_FEWEST_SAMPLED, _SAMPLED * len(weights)))
-        rows = torch.randint(self.rows, [count]).to(weights.device) if 2 * count < self.rows else None
         inner, outer = self.split(weights)
+        count = min(self.rows, max(_FEWEST_SAMPLED, _SAMPLED * len(weights) // len(outer)))
         first, width = inner.numel(), inner.numel() + self._units + 1
         total, places = weights.new_zeros(len(weights), len(weights)), torch.arange(width, device=weights.device)
         columns = functional.pad(outer[:, :-1].repeat_interleave(inner.shape[1], dim=1), (0, width - first), value=1)
         for output, scale in enumerate(columns):
             square = weights.new_zeros(width, width)
+            rows = torch.randint(self.rows, [count]).to(weights.device) if count < self.rows else None
             for inputs, hidden, outputs, _ in self._forward(weights, min(width, 512), rows):
                 slopes = outputs[:, output, None] * (1 - outputs[:, output, None]) if self._squashed else inputs[:, -1:]
                 by_inner = ((slopes * hidden * (1 - hidden))[:, :, None] * inputs[:, None]).flatten(1)
@@ -65,7 +65,7 @@ class Fit:
                 square += jacobian.T @ jacobian
             own = places + (places >= first) * output * (self._units + 1)
             total[own[:, None], own] += square * scale * scale[:, None]
-        return total / (self.rows if rows is None else count)
+        return total / count
 
     def _forward(self, weights: Tensor, width: int, rows: Tensor | None = None) -> Iterator[tuple[Tensor, ...]]:
         inner, outer = self.split(weights.to(self._inputs))

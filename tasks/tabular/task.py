@@ -108,7 +108,7 @@ class Tabular(Task[Measurements]):
         return min(self.options.hidden, self._shared_units)
 
     def train(self, model: nn.Module, data: Measurements, turn: Turn) -> None:
-        train_round(_network(model), data.train, self.options, turn)
+        train_round(_network(model), data.train, data.validation, self.options, turn)
 
     def widened(self, model: nn.Module, data: Measurements) -> tuple[nn.Module, dict[str, Any]] | None:
         state, width = model.state_dict(), self.options.hidden
@@ -143,7 +143,7 @@ class Tabular(Task[Measurements]):
         found = features, _network(model).standard(features), _answers(model, features)
         return ranked(table, self.options, *(each.cpu().numpy() for each in found))
 
-    def portable(self, model: nn.Module, data: Measurements | None) -> Portable:
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
         options, whitening = self.options, _network(model).whitening()
         codes = {name: {value: place for place, value in enumerate(options.categories[name])} for name in options.texts}
         portable = of_table(model, lambda rows: model(rows, whitening), options.numbers, codes)

@@ -24,11 +24,15 @@ _RATE = 0.03
 _IMAGINED = 4096
 _GROWTH = 10
 """Rehearsal grows this much over a run: at first the sites need to get far, and at last to agree."""
-_PULL = 3e-5
-"""For each unit of rehearsal: what holds the weights on which the imagined rows have no grip."""
+_PULL = {True: 3e-5, False: 3e-3}
+"""For each unit of rehearsal: what holds the weights on which the imagined rows have no grip. An output without a
+sigmoid is steeper, and needs more."""
+_LEAST_SQUARE = {True: 4.0, False: 0.3}
+"""The weights' variance is taken to be at least this, or a decay would keep young ones from growing."""
+_JUDGED_ROWS = 4096
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rehearsed:
     """A site's rows, and imagined ones on which the model is to answer as it did.
 
@@ -40,6 +44,7 @@ class Rehearsed:
     weight: float
     rows: int
     residuals: int
+    _bend: Tensor | None = None
 
     def slope(self, weights: Tensor, rows: Tensor | None = None) -> tuple[float, Tensor]:
         loss, gradient = self.own.slope(weights, rows)
@@ -48,7 +53,9 @@ class Rehearsed:
         return loss + self.weight * other_loss, gradient + self.weight * other_gradient
 
     def curvature(self, weights: Tensor) -> Tensor:
-        return self.own.curvature(weights) + self.weight * self.imagined.curvature(weights)
+        if self._bend is None:  # it changes little within a round
+            self._bend = self.weight * self.imagined.curvature(weights)
+        return self.own.curvature(weights) + self._bend
 
 
 class Units:
@@ -66,6 +73,13 @@ class Units:
     def fit_rows(self, rows: Rows) -> Fit:
         return self.fit(self._network.inputs(rows.features).float(), self._network.targets(rows.labels))
 
+    def decay(self, *parts: Rows) -> float:
+        """The errors' variance over the weights', as a Bayesian would have it. Errors on rows that it has not seen
+        count, so that a network that starts to learn by heart is held the harder."""
+        weights, fits = self.read(), [self.fit_rows(part.thinned(_JUDGED_ROWS)) for part in parts if len(part)]
+        noise = max(2 * fit.loss(weights) * fit.rows / fit.residuals for fit in fits)
+        return noise / max(_LEAST_SQUARE[self._network.squashed], float(weights.square().mean()))
+
     def read(self) -> Tensor:
         network = self._network
         outer = torch.vstack([network.outer[self._units], network.bias])
@@ -77,7 +91,7 @@ class Units:
 
 
 @torch.no_grad()
-def train_round(network: Network, rows: Rows, options: TabularOptions, turn: Turn) -> None:
+def train_round(network: Network, rows: Rows, validation: Rows, options: TabularOptions, turn: Turn) -> None:
     units = Units(network, 0, turn.width or len(network.inner))
     own, start = units.fit_rows(rows), units.read()
     problem: Squares = own
@@ -85,12 +99,11 @@ def train_round(network: Network, rows: Rows, options: TabularOptions, turn: Tur
         answers = network.sums(inputs := network.imagined(_IMAGINED))
         imagined = units.fit(inputs, answers.sigmoid() if network.squashed else answers)
         problem = Rehearsed(own, imagined, weight, own.rows, own.residuals * turn.sites)
-    pull = Pull(_PULL * weight + turn.proximal, start)
+    pull = Pull(_PULL[network.squashed] * weight + turn.proximal, start)
     steps = options.steps * (1 if turn.sites > 1 else _ALONE)
-    decay = options.weight_decay / (turn.sites * (turn.typical_size or len(rows)))
+    decay = units.decay(rows, validation) * options.weight_decay / (turn.sites * (turn.typical_size or len(rows)))
     (trained,) = deque(descend(problem, start, pull, decay, options.optimizer, steps, turn), 1) or [start]
-    # Rehearsal shortens the step about as many times as its weight. A quarter of that is safe to win back.
-    units.write(own, start.lerp(trained, min(2.5, max(1, weight / 4))))
+    units.write(own, trained)
 
 
 @torch.no_grad()
@@ -98,7 +111,8 @@ def train_local_units(network: Network, first: int, rows: Rows, validation: Rows
     """The units from `first` on learn what the shared ones leave. The best step on the validation rows counts."""
     units = Units(network, first, len(network.inner))
     own, judge, start = units.fit_rows(rows), units.fit_rows(validation or rows), units.read()
-    steps = descend(own, start, Pull(), options.weight_decay / len(rows), options.optimizer, _LOCAL_STEPS, Turn(0, 1))
+    decay = units.decay(rows, validation) * options.weight_decay / len(rows)
+    steps = descend(own, start, Pull(), decay, options.optimizer, _LOCAL_STEPS, Turn(0, 1))
     tried = [start, *islice(steps, 0, None, _STEPS[options.optimizer])]
     units.write(own, min(tried, key=judge.loss))
 

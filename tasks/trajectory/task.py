@@ -17,9 +17,11 @@ from ...proto.errors import BractError, listed
 from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..descent import SMALL_DECAY, descent
+from ..portable import Portable
 from ..split import Labels, part_of
 from .network import Navigator
 from .options import TrajectoryOptions
+from .scene import carry_on
 from .tracks import read_tracks
 from .traffic import Batch, Traffic
 
@@ -117,6 +119,11 @@ class Trajectory(Task[Scenes]):
         answer = coming[["scene", "frame", "vehicle"]].assign(frame=frames, x=places.real, y=places.imag)
         return answer.round(3).reset_index(drop=True)
 
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        example = {"tracks": torch.zeros(3, self.options.history, 2).double()}
+        about = {"stride": self.options.stride}
+        return Portable(model, lambda tracks: carry_on(model, tracks, self.options), example, "places", about=about)
+
     def portion(self, data: Scenes, pick: Callable[[Labels], Labels]) -> Scenes:
         """An example's class is its scene. All sites share the validation and the test part."""
         own = torch.from_numpy(pick(data.scenes[data.train.cpu().numpy()]))
@@ -162,7 +169,7 @@ class Trajectory(Task[Scenes]):
 
 
 def _path(model: nn.Module, batch: Batch) -> Tensor:
-    return torch.view_as_complex(model(batch.moves, batch.offsets, batch.present))
+    return torch.view_as_complex(model(*map(torch.view_as_real, (batch.moves, batch.offsets)), batch.present))
 
 
 def _straight_on(batch: Batch) -> Tensor:

@@ -15,9 +15,9 @@ from ..split import Labels
 from .options import TrajectoryOptions
 
 _Ways = NDArray[np.complex128]
-_REACH = 60
+REACH = 60
 """In metres: how far a neighbour can be."""
-_CREEP = 0.3
+CREEP = 0.3
 """In metres: a shorter move over the history does not tell which way a vehicle faces."""
 
 
@@ -55,7 +55,7 @@ class Traffic:
         by_track, seen = tracks.groupby("track"), tracks["seen"].to_numpy()
         age, left = by_track.cumcount().to_numpy(), by_track.cumcount(ascending=False).to_numpy()
         covered = places - places[rows - np.minimum(age, options.history - 1)]
-        last_moved = np.maximum.accumulate(np.where((abs(covered) > _CREEP) | (age == 0), rows, 0))
+        last_moved = np.maximum.accumulate(np.where((abs(covered) > CREEP) | (age == 0), rows, 0))
         headings = np.sign(covered[last_moved])
         # A place on a bridge rests on a later one, so an agent is a neighbour only in a frame where it was seen.
         agents, headings = _nearest(tracks, np.flatnonzero(seen & (age > 0)), headings, options.neighbours)
@@ -93,11 +93,11 @@ def _nearest(tracks: pd.DataFrame, rows: Labels, headings: _Ways, count: int) ->
         return agents, np.exp(1j * np.angle(headings))
     # One tree holds all frames, each out of the others' reach.
     moments = visible.groupby(["scene", "frame"]).ngroup().to_numpy()
-    points = np.column_stack([visible["x"], visible["y"], 2.0 * _REACH * moments])
+    points = np.column_stack([visible["x"], visible["y"], 2.0 * REACH * moments])
     tree, places = KDTree(points), points[:, 0] + 1j * points[:, 1]
     faced = headings.copy()
     for block in np.array_split(np.arange(len(rows)), 1 + len(rows) // 2**14):
-        distances, found = tree.query(points[block], [*range(2, 3 * count + 2)], distance_upper_bound=_REACH)
+        distances, found = tree.query(points[block], [*range(2, 3 * count + 2)], distance_upper_bound=REACH)
         found = np.where(np.isfinite(distances), found, block[:, None])
         own, around = headings[rows[block]], (headings[rows[found]] / (1 + distances) ** 3).sum(axis=1)
         faced[rows[block]] = np.exp(1j * np.angle(np.where(own, own, around)))

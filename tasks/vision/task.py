@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...proto.errors import BractError
 from ..base import Turn
+from ..portable import Portable
 from ..supervised import Classifier
 from ..supervised.examples import Examples
 from ..supervised.source import Source
@@ -77,6 +78,18 @@ class Vision(Classifier):
         if not self.allows(pixels, ""):
             raise BractError(f"{path} is blank.", "Take the picture again.")
         return pixels
+
+    def portable(self, model: nn.Module, path: Path | None) -> Portable:
+        """It takes RGB images of any size."""
+
+        def function(images: Tensor) -> Tensor:
+            planes = images.permute(0, 3, 1, 2).float()
+            sized = nn.functional.interpolate(planes, self.options.image_size, mode="bilinear", antialias=True).round()
+            chances: Tensor = model(self.prepare(sized.permute(0, 2, 3, 1), training=False)).softmax(dim=1)
+            return chances
+
+        example = {"images": torch.zeros(2, 37, 41, 3, dtype=torch.uint8)}
+        return Portable(model, function, example, classes=self.classes, free={"images": (1, 2)})
 
     def survey(self, paths: Sequence[Path]) -> dict[str, Any]:
         """The images' usual shape, with its longer side brought to between 64 and 224."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 from bract.proto.config import Terms
 from bract.proto.errors import BractError
 from bract.proto.flower import ArrayRecord, RecordDict
-from bract.strategies import STRATEGIES, Evidence, FLTrust, GeometricMedian, MultiKrum, PoQ, make_strategy
+from bract.strategies import STRATEGIES, Evidence, FLTrust, GeometricMedian, MultiKrum, PoQ, Weighted, make_strategy
 from bract.strategies.conformance import check
 from bract.strategies.guard import Guarded
 
@@ -122,3 +124,29 @@ def test_under_open_scoring_poq_drops_a_model_that_the_majority_finds_bad_and_ig
     tested |= {judge: dict.fromkeys(SITES, 0.2) | {"a": 2.0} for judge in SITES[6:]}
     assert shares(PoQ(), honest(), tested=tested) * 9 == pytest.approx([1] * 9 + [0], abs=0.01)
     assert PoQ().explain({}, evidence(honest(), tested=tested))["j"].startswith("Peers find")
+
+
+def _noisier(count):
+    """Each site's update has more noise than the last one's."""
+    return 1 + np.random.default_rng(0).normal(size=(count, 20_000)) * np.linspace(0.8, 1.1, count)[:, None]
+
+
+@pytest.mark.parametrize("ladder", [[2, 1, 0.5], [2, 2**0.5, 1, 0.5**0.5, 0.5], [1, 1], [1]])
+def test_weighted_gives_the_papers_weights_by_rank_whatever_a_site_claims(ladder):
+    given = replace(evidence(_noisier(len(ladder))), claimed_examples={site: 9 ** ord(site) for site in SITES})
+    weights = np.array([*Weighted().weigh({}, given)[1].values()])
+    assert weights / weights.sum() == pytest.approx(np.array(ladder) / sum(ladder))
+
+
+def test_weighted_ranks_no_poisoned_update():
+    weights = shares(Weighted(), _noisier(5) * np.array([-1, 1, 1, 1, 10])[:, None])
+    assert weights == pytest.approx([0, 4 / 7, 2 / 7, 1 / 7, 0], abs=1e-3)
+
+
+def test_under_open_scoring_weighted_ranks_by_the_others_tests_alone():
+    tested = {
+        "a": {"a": 0, "b": 0.3, "c": 0.25},
+        "b": {"a": 0.35, "b": 0, "c": 0.25},
+        "c": {"a": 0.35, "b": 0.3, "c": 1},
+    }
+    assert shares(Weighted(), _noisier(3), tested=tested) == pytest.approx([1 / 7, 2 / 7, 4 / 7])
