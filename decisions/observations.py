@@ -32,7 +32,7 @@ class Observed:
 
 def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[str, Kind]) -> list[Observed]:
     """`given` holds for every case that has no value of its own. Without `path`, it is the one case."""
-    constants = {column_key(key): str(value).strip() for key, value in given.items()}
+    constants = {column_key(key): str(value).strip().replace("\r", "\n") for key, value in given.items()}
     _check_spelling("--observe", constants, kinds)
     if path is not None and path.suffix.lower() in _TABLES:
         known = [IMAGE, NAME, CLASS, SOLUTION, *kinds]

@@ -3,13 +3,14 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..proto.errors import BractError
 from ..proto.files import read_text
@@ -18,6 +19,9 @@ from .training import class_key
 MAX_BYTES = 256 * 2**20
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier one: a comma may be a decimal mark
 _MISSING = ["", "-", "--", "?", "na", "n/a", "n/e", "#n/a", "nan", "null", "none"]
+_GROUPS = "' \u00a0\u202f\u2019"
+"""What sets off thousands, beside the other decimal mark."""
+_SHAPE = str.maketrans("23456789", "11111111")
 _SET_ENCODING = "Save it as UTF-8 CSV, or set task.encoding, such as to utf-16 or cp1252."
 _SET_DECIMAL = 'Set task.decimal to "." or ",", whichever sets off decimals in this file.'
 
@@ -45,7 +49,7 @@ def read_table(path: Path, *, encoding: str, remedy: str = _SET_ENCODING) -> Tab
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         rows = {}
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [*map(str.strip, row)]):
                 rows[reader.line_num] = cells
     except csv.Error as error:
         raise BractError(f"{path} is not a CSV file: {error}.", "Look for an unclosed quote.") from None
@@ -56,7 +60,7 @@ def read_table(path: Path, *, encoding: str, remedy: str = _SET_ENCODING) -> Tab
     if width * len(rows) > 4 * len(text) + 10_000:
         line = max(rows, key=lambda number: len(rows[number]))
         raise BractError(f"{path}, line {line}: far more cells than in the other rows.", "Correct or remove it.")
-    padded = [row + [""] * (width - len(row)) for row in rows.values()]
+    padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in rows.values()]
     return Table(path, separator, pd.DataFrame(padded, index=list(rows), dtype=object))
 
 
@@ -107,7 +111,7 @@ def is_missing(column: "pd.Series[str]") -> "pd.Series[bool]":
 def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
     """Which cells spell a number, if `decimal` is the decimal mark."""
     mark, group = ("\\.", ",") if decimal == "." else (",", "\\.")
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}' \u00a0\u202f\u2019][0-9]{{3}})+"
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_GROUPS}][0-9]{{3}})+"
     return column.str.fullmatch(f"[-+\u2212]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?")
 
 
@@ -115,12 +119,16 @@ def read_numbers(
     table: Table, column: "pd.Series[str]", *, decimal: str | None, remedy: str = _SET_DECIMAL
 ) -> "pd.Series[float]":
     """A column's numbers, with NaN where one is missing. `remedy` is for a mark that could mean two things."""
-    given = column[~is_missing(column)]
+    # Cells that differ only in their digits are spelt alike, so a few stand for all.
+    kinds = pd.factorize(_translated(column, _SHAPE))[0]
+    first = column[~pd.Series(kinds).duplicated().to_numpy()]
+    given = first[~(absent := is_missing(first))]
     fits = {mark: is_number(given, mark) for mark in decimal or ".,"}
     marks = [mark for mark, fit in fits.items() if fit.all()]
     if not marks:
+        counts = np.bincount(kinds)[~absent]
         name = table.spelt.get(str(column.name), column.name)
-        line = first_line(~max(fits.values(), key=lambda fit: int(fit.sum())))
+        line = first_line(~max(fits.values(), key=lambda fit: int(counts[fit].sum())))
         raise BractError(
             f"{table.place(line)}: {given[line]!r:.40} in column {name!r} is not a number.",
             f"Correct it, or leave the cell empty{', or set decimal for this site alone' if decimal else ''}.",
@@ -134,5 +142,11 @@ def read_numbers(
                 "decimals or thousands.",
                 remedy,
             )
-    plain = given.str.replace("\u2212", "-").str.replace(f"[^-+0-9eE{marks[0]}]", "", regex=True)
-    return plain.str.replace(",", ".").astype(np.float64).reindex(column.index)
+    plain = column.mask(absent.to_numpy()[kinds], "nan")
+    changes = dict.fromkeys(map(ord, _GROUPS + ".,")) | {0x2212: "-", ord(marks[0]): "."}
+    return pd.Series(_translated(plain, changes).astype(np.float64), column.index, name=column.name)
+
+
+def _translated(column: "pd.Series[str]", changes: Mapping[int, str | int | None]) -> NDArray[np.object_]:
+    """All at once, which is ten times as fast. Reading text leaves no carriage return in it."""
+    return np.array("\r".join(column.tolist()).translate(changes).split("\r")[: len(column)], object)

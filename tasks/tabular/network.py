@@ -53,7 +53,7 @@ class Network(nn.Module):
     def standard(self, rows: Tensor) -> Tensor:
         """In standard deviations. What is missing is the mean."""
         means, deviations = self.scaling[:, : len(self.sources)]
-        scaled = (self.expanded(rows) - means) / deviations
+        scaled: Tensor = (self.expanded(rows) - means) / deviations
         return scaled.where(scaled == scaled, 0).clamp(-_FARTHEST, _FARTHEST)
 
     def inputs(self, rows: Tensor, whitening: Tensor | None = None) -> Tensor:
