@@ -27,7 +27,7 @@ from ..proto.confusion import Confusion
 from ..proto.errors import BractError, Refused
 from ..proto.plugins import fault, returned_at
 from ..proto.preview import Preview
-from ..proto.records import Opening
+from ..proto.records import LARGEST_CLAIM, Opening
 from ..proto.schema import suggest
 from ..strategies import make_strategy
 from ..tasks import faults_of, make_task
@@ -84,8 +84,8 @@ class Learner:
             self._module = task.model().to(self._device)
             scales, self.statistics = task.scales(self._module), task.statistics(self._training_data)
             self.held_units = task.held_units()
-        self.limit = 0
-        """The round's limit on the hidden units, if it has one."""
+        self.limits: tuple[int, float] = 0, math.inf
+        """What the round allows: so many hidden units, unless that is 0, and so long an update."""
         if terms.strategy.is_flowers:  # they expect the model's own units
             scales = {key: float(scale > 0) for key, scale in scales.items()}
         self.layout = Layout(self._module, scales, task.by_unit)
@@ -101,7 +101,7 @@ class Learner:
     @property
     def width(self) -> int:
         """How many hidden units it trains. 0 is all."""
-        return min(filter(None, (self.held_units, self.limit)), default=0)
+        return min(filter(None, (self.held_units, self.limits[0])), default=0)
 
     def scaled(self, totals: Floats) -> bytes:
         """The first model, scaled by the sum of the sites' statistics."""
@@ -127,6 +127,8 @@ class Learner:
 
     def sent(self, honest: Floats, round: int) -> Floats:
         """What the site's conduct makes of an update."""
+        if self.limits[1] < math.inf and self.limits[1] < (own := length(honest)) < math.inf:
+            honest = honest * (self.limits[1] / own)
         if not isinstance(update := self.conduct.update(honest, round), np.ndarray):
             place = returned_at(self.conduct.update, honest, round)
             raise fault(f"Attack {type(self.conduct).__name__!r}", f"returned {update!r:.40}, not an array", place)
@@ -195,7 +197,7 @@ class Learner:
             figures = self.task.metrics(self.load(model), self.task.validating(self.data))
         if figures and gate.metric not in figures:
             raise BractError(f"The task has no metric {gate.metric!r} for the gate.", suggest(gate.metric, figures))
-        return float(figures[gate.metric]) if figures and math.isfinite(figures[gate.metric]) else None
+        return float(figures[gate.metric]) if figures and abs(figures[gate.metric]) <= LARGEST_CLAIM else None
 
     def confusion(self, model: bytes) -> Confusion | None:
         with self._guarded():

@@ -263,7 +263,7 @@ class Vote(RoundRecord):
     model: Digest | None
     error_before: Amount | None
     error_after: Amount | None
-    figure: float | None = None
+    figure: float | None = Field(None, ge=-LARGEST_CLAIM, le=LARGEST_CLAIM)
     """That model's figure for the gate, on the site's validation data."""
 
 

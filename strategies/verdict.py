@@ -1,5 +1,7 @@
 """What the sites' votes and findings make of a round."""
 
+import statistics
+
 from ..proto.charter import Charter
 from ..proto.errors import Refused
 from ..proto.records import Finding, Intake, Opening, Outcome, Probe, Vote, Weighing
@@ -25,5 +27,17 @@ def verdict(charter: Charter, round: Round) -> Outcome:
         return unchanged.model_copy(update={"cause": "norm" if failed else "disagreement"})
     if rules.decide(charter, {site: vote.accept for site, vote in votes.items()}) is False:
         return unchanged.model_copy(update={"cause": "worse"})
-    passed = bool(rules.decide(charter, {site: rules.passes(charter, vote) for site, vote in votes.items()}))
-    return unchanged.model_copy(update={"verdict": "accepted", "model": model, "passed": passed})
+    return unchanged.model_copy(update={"verdict": "accepted", "model": model, "passed": _passes(charter, round)})
+
+
+def gate_figure(round: Round) -> float | None:
+    """The mean of the voters' figures, or the anchor's."""
+    counted = (vote for site, vote in round.all(Vote).items() if round.charter.terms.anchor in (None, site))
+    figures = [vote.figure for vote in counted if vote.figure is not None]
+    return statistics.fmean(figures) if figures else None
+
+
+def _passes(charter: Charter, round: Round) -> bool:
+    """It takes the majority, so that no liar can end the run; and the mean, so that no site is left far behind."""
+    said = {site: rules.passes(charter, vote) for site, vote in round.all(Vote).items()}
+    return bool((gate := charter.terms.gate) and rules.decide(charter, said) and gate.passes(gate_figure(round)))

@@ -62,6 +62,9 @@ class Task(ABC, Generic[Data]):
     by_unit: ClassVar[tuple[str, ...]] = ()
     """Where sites differ in their hidden units, the tensors that have a row for each."""
 
+    longest_update: ClassVar[float | None] = None
+    """In typical lengths: what a site cuts its update down to, where honest training can make it seem an attack."""
+
     chartered: Mapping[str, Any] = MappingProxyType({})
     """The options as the federation has set them, without the site's own."""
 

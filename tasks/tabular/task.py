@@ -50,6 +50,7 @@ class Tabular(Task[Measurements]):
     options: TabularOptions
     site_options = ("hidden", "optimizer", "steps", "decimal", "encoding", "missing", "split", "blocks", "prefer")
     by_unit = ("inner", "outer")
+    longest_update = 2.0  # optimisers differ in how far they go
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__(options)

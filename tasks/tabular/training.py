@@ -22,8 +22,8 @@ _STEPS = {"lm": 1, "br": 1, "scg": 15, "adam": 100}
 _ALONE, _LOCAL_STEPS = 4, 40
 _RATE = 0.03
 _IMAGINED = 4096
-_GROWTH = 10
-"""Rehearsal grows this much over a run: at first the sites need to get far, and at last to agree."""
+_FIRST_WEIGHT, _GROWTH = 0.3, 30
+"""Rehearsal grows over a run: at first the sites need to get far, and at last to agree."""
 _PULL = {True: 3e-5, False: 3e-3}
 """For each unit of rehearsal: what holds the weights on which the imagined rows have no grip. An output without a
 sigmoid is steeper, and needs more."""
@@ -95,7 +95,7 @@ def train_round(network: Network, rows: Rows, validation: Rows, options: Tabular
     units = Units(network, 0, turn.width or len(network.inner))
     own, start = units.fit_rows(rows), units.read()
     problem: Squares = own
-    if weight := options.rehearsal * _GROWTH**turn.start * (turn.sites > 1):
+    if weight := options.rehearsal * _FIRST_WEIGHT * _GROWTH**turn.start * (turn.sites > 1):
         answers = network.sums(inputs := network.imagined(_IMAGINED))
         imagined = units.fit(inputs, answers.sigmoid() if network.squashed else answers)
         problem = Rehearsed(own, imagined, weight, own.rows, own.residuals * turn.sites)

@@ -117,6 +117,13 @@ def test_units_that_two_contributors_hold_stay_out_of_every_sum(tmp_path, monkey
     assert not run.trained[1]["a"]["outer"][3:].any()
 
 
+def test_a_site_that_trains_far_harder_is_not_taken_for_an_attacker(tmp_path):
+    config = reactions_config(tmp_path, **{"task.optimizer": "adam", "task.steps": 1, "sites.c.optimizer": "lm"})
+    run = Federation(config, encryption="none", rounds=2, sites__c__steps=30, task__rehearsal=0, task__weight_decay=0)
+    first = [float((state["inner"] - run.before[1]["inner"]).norm()) for state in run.trained[1].values()]
+    assert max(first) > 3 * np.median(first) and all(round[Weighing].sum for round in run.rounds)
+
+
 def test_without_encryption_every_unit_is_shared(tmp_path):
     run = Federation(reactions_config(tmp_path, **{"sites.c.hidden": 9}), rounds=1, encryption="none")
     assert run.state["outer"].shape == (9, 3) and run.state["outer"].all()
@@ -150,8 +157,9 @@ def test_every_task_judges_the_gate_on_its_validation_data(tmp_path, metric):
     assert round[Outcome].passed and tested != {name: vote.figure for name, vote in round.all(Vote).items()}
 
 
-def test_a_gate_that_only_a_minority_finds_passed_uses_up_the_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(Learner, "figure", lambda self, model: 1 if self.name in ("site-0", "site-1") else 0.5)
+@pytest.mark.parametrize("figures", [(9, 9, 0.5, 0.5), (0.95, 0.95, 0.95, 0.3)])
+def test_a_gate_that_the_majority_or_the_mean_fails_uses_up_the_budget(tmp_path, monkeypatch, figures):
+    monkeypatch.setattr(Learner, "figure", lambda self, model: figures[int(self.name[-1])])
     run = Federation(own_config(tmp_path, "Blobs"), encryption="none", gate={"metric": "accuracy", "at_least": 0.9})
     assert len(run.rounds) == 3
     assert "budget of 3 rounds ended" in GateResult.of(run.transcript).verdict("finished", 3)
