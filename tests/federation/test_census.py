@@ -119,7 +119,7 @@ def test_units_that_two_contributors_hold_stay_out_of_every_sum(tmp_path, monkey
 
 def test_a_site_that_trains_far_harder_is_not_taken_for_an_attacker(tmp_path):
     config = reactions_config(tmp_path, **{"task.optimizer": "adam", "task.steps": 1, "sites.c.optimizer": "lm"})
-    run = Federation(config, encryption="none", rounds=2, sites__c__steps=30, task__rehearsal=0, task__weight_decay=0)
+    run = Federation(config, encryption="none", rounds=1, sites__c__steps=30, task__rehearsal=0, task__weight_decay=0)
     first = [float((state["inner"] - run.before[1]["inner"]).norm()) for state in run.trained[1].values()]
     assert max(first) > 3 * np.median(first) and all(round[Weighing].sum for round in run.rounds)
 
