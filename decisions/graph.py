@@ -71,6 +71,8 @@ def _traced(portable: Portable) -> onnx.ModelProto:
     for value, name in zip([*graph.inputs, *graph.outputs], names, strict=True):
         value.name = name
     model: onnx.ModelProto = program.model_proto
+    for rows in model.graph.output[0].type.tensor_type.shape.dim[:1]:
+        rows.dim_param = "rows"
     return model
 
 

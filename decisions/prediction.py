@@ -47,4 +47,4 @@ def as_csv(answers: pd.DataFrame) -> str:
 
 def _as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
     cells = cells.str.replace(r"[\x00-\x1f\x7f-\x9f]", " ", regex=True)
-    return cells.str.replace(r"^(\s*[=+@-].*[^\d.].*|\s*[=@].*)$", r"'\1", regex=True)
+    return cells.str.replace(r"^(\s*[=+@-].*[^\d.,].*|\s*[=@].*)$", r"'\1", regex=True)

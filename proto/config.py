@@ -77,8 +77,10 @@ class Gate(Options):
     def _have_one_limit(self) -> Self:
         if (self.at_least is None) == (self.at_most is None):
             raise ValueError("it needs one limit. Give either at_least or at_most.")
-        if self.metric in ("accuracy", "acc", "macro_f1", "r2") and (self.at_least or 0) > 1:
-            raise ValueError(f"{self.metric} is at most 1. Give a share, such as 0.9.")
+        if self.metric in ("accuracy", "acc", "macro_f1", "r2") and (self.at_least is None or self.at_least > 1):
+            raise ValueError(f"{self.metric} is better the nearer it is to 1. Give at_least a share, such as 0.9.")
+        if self.metric in ("mae", "rmse", "ade", "fde") and self.at_most is None:
+            raise ValueError(f"{self.metric} is an error, and better the lower it is. Give at_most.")
         return self
 
     def __str__(self) -> str:

@@ -20,7 +20,7 @@ PAYLOADS = "payloads"
 
 def model_in(run: Path) -> Path:
     """`run` is a run's or a site's folder, or a model's own file."""
-    return run if run.suffix == ".safetensors" else run / MODEL
+    return run if run.suffix == ".safetensors" or run.is_file() else run / MODEL
 
 
 def read_text(path: Path, *, limit: int, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:

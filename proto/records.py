@@ -287,7 +287,7 @@ class Outcome(RoundRecord):
     kind: Literal["outcome"] = "outcome"
     by_server = True
     verdict: Literal["accepted", "vetoed", "unopened"]
-    cause: Literal["worse", "norm", "products", "disagreement", "too-few"] | None
+    cause: Literal["worse", "norm", "products", "disagreement", "too-few", "width"] | None
     model: Digest
     banned: list[Text]
     resting: list[Text] = Field(default_factory=list)
@@ -306,6 +306,7 @@ class Outcome(RoundRecord):
             "products": "the inner products were impossible",
             "disagreement": "the sites did not agree on what they decrypted",
             "too-few": "too few trusted sites had an update to hide each other in a sum",
+            "width": "too few trusted sites held the widest hidden units, which the next rounds leave out",
         }[self.cause]
 
 

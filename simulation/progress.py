@@ -32,7 +32,8 @@ class Progress:
         say(f"Starting task {config.task.name} with strategy {config.strategy.name}, updates {secrecy}.")
         for key in ("features", "categories", "classes"):  # a simulation may have found them itself
             if isinstance(found := config.task.options.get(key), list | dict) and found:
-                say(f"{key.title()}: {listed((printable(f'{each!s:.40}') for each in found), 20)}.")
+                label = key.title() if all(isinstance(each, str) for each in found) else "Cuts"
+                say(f"{label}: {listed((printable(f'{each!s:.40}') for each in found), 20)}.")
         for name, site in config.sites.items():
             if site.attack:
                 deed = _DEEDS.get(site.attack, f"attacks with {Path(site.attack).name}")

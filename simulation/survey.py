@@ -17,7 +17,9 @@ def surveyed(config: Config, home: Path) -> Config:
         task = make_task(config.task, home=home)
         with faults_of(type(task), config.task):
             found = task.survey([*dict.fromkeys(site.data for site in config.sites.values())])
-        config = config.model_copy(update={"task": TaskChoice(name=config.task.name, **(found | config.task.options))})
+        given = config.task.options
+        tables = {key: each | given[key] for key, each in found.items() if isinstance(each, dict) and key in given}
+        config = config.model_copy(update={"task": TaskChoice(name=config.task.name, **(found | given | tables))})
         check_task(config.task, home)
     return _with_shared_width(config, options) if options.width_option else config
 

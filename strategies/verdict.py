@@ -18,6 +18,8 @@ def verdict(charter: Charter, round: Round) -> Outcome:
     if not weighing.weights:
         disputed = round[Intake].products and weighing.products is None
         cause = "disagreement" if disputed else "products" if weighing.products == [] else "too-few"
+        if rules.integer_weights(weighing.quality, rules.fewest_contributors(charter)):
+            cause = "width"
         return unchanged.model_copy(update={"verdict": "unopened", "cause": cause})
     if not rules.enough(charter, votes):
         raise Refused("too few sites have voted")

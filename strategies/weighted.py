@@ -32,10 +32,14 @@ class Weighted(PoQ):
         return state, evidence.by_site(weights)
 
     def explain(self, state: State, evidence: Evidence) -> dict[str, str]:
-        ranks, findings = self._rank(state, evidence)[2], super().explain(state, evidence)
+        (_, trust, ranks), findings = self._rank(state, evidence), super().explain(state, evidence)
+        doubts = {
+            site: f" It is doubted, and ranked only because a sum needs three. {findings[site]}" * (own < _TRUSTED)
+            for site, own in evidence.by_site(trust).items()
+        }
         basis = "its model's error on the others' data" if evidence.tested else "its agreement with the others' updates"
         return {
-            site: f"It ranks {rank:g} of {np.count_nonzero(ranks)} by {basis}."
+            site: f"It ranks {rank:g} of {np.count_nonzero(ranks)} by {basis}.{doubts[site]}"
             if rank
             else f"It is not ranked. {findings[site]}"
             for site, rank in evidence.by_site(ranks).items()

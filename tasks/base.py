@@ -155,7 +155,10 @@ class Task(ABC, Generic[Data]):
 
     def predict(self, model: "nn.Module", path: Path, device: "torch.device") -> "pd.DataFrame":
         """For `bract predict`: the model's answers to the file at `path`."""
-        raise Unsupported("This task makes no predictions from a file.", "Give it a method `predict`.")
+        raise Unsupported(
+            "This task makes no predictions from a file.",
+            "Use `bract export`, or give a task of your own a method `predict`.",
+        )
 
     def portable(self, model: "nn.Module", path: Path | None) -> "Portable":
         """For `bract export`: the model with its preprocessing. `path` is a site's data, if the user gave any."""

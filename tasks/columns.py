@@ -22,9 +22,12 @@ def read_sheet(path: Path, options: ColumnOptions, wanted: Sequence[str]) -> Tab
     table = named(read_table(path, encoding=options.encoding), [options.target, *options.columns])
     for name in wanted:
         if column_key(name) not in table.cells:
+            taken = {*map(column_key, wanted)}
+            others = [f"{each:.40}" for key, each in table.spelt.items() if key not in taken][:30]
+            near = f" {suggest(name, others)}" if others else ""
             option = "target" if name == options.target else "features and task.categories"
-            near = suggest(name, [f"{each:.40}" for each in table.spelt.values()][:30])
-            raise BractError(f"{path} has no column {name!r:.60}.", f"Add it, or correct task.{option}. {near}")
+            mend = f"Add it, or correct task.{option}." if options.target in wanted else "The model needs it."
+            raise BractError(f"{path} has no column {name!r:.60}.", mend + near)
     return table
 
 
@@ -53,7 +56,7 @@ def places_of(table: Table, name: str, known: Sequence[str], option: str | None)
     if option and (unknown := places.isna()).any():
         raise BractError(
             f"{table.place(line := first_line(unknown))}: task.{option} lacks the label {cells[line]!r:.60}.",
-            f"It has {listed(known)}. Add the label, correct it, or leave the cell empty.",
+            f"It has {listed(known)}. Add the label to task.{option}, correct it, or leave the cell empty.",
         )
     return places.fillna(NO_LABEL).to_numpy(np.int64)
 

@@ -34,7 +34,8 @@ def of_table(
     """For a model whose rows are numbers and then each text's code. An unknown text is missing."""
     spelt = [
         {
-            spell(value): code
+            pad.format(spell(value)): code
+            for pad in (" {}", "{} ", " {} ", "{}")
             for spell in (str.lower, str.upper, str.title, str.capitalize, str)
             for value, code in each.items()
         }

@@ -66,7 +66,22 @@ def survey(paths: Sequence[Path], options: TabularOptions) -> dict[str, Any]:
         found["classes"] = (
             classes_in(tables, options.target, MAX_CLASSES) if is_binary or _is_text(tables, options.target) else []
         )
+    if options.cuts:
+        _check_cuts(tables, options)
     return found
+
+
+def _check_cuts(tables: Sequence[Table], options: TabularOptions) -> None:
+    """A site may write its numbers its own way, so what cannot be read here is left to it."""
+    try:
+        values = np.concatenate([_numbers(table, options.target, options) for table in tables])
+    except BractError:
+        return
+    if len(values := values[np.isfinite(values)]) and not np.ptp(np.searchsorted(options.cuts, values)):
+        raise BractError(
+            f"The cuts put every row in one class: {options.target!r} runs from {values.min():g} to {values.max():g}.",
+            "Give task.classes in the column's unit.",
+        )
 
 
 def _cells(tables: Sequence[Table], name: str) -> "list[pd.Series[str]]":
@@ -83,10 +98,12 @@ def _numbers(table: Table, name: str, options: TabularOptions) -> Floats:
     try:
         values = numbers_of(table, name, options.decimal)
     except BractError as error:
-        if not _is_text([table], name):
+        if not (_is_text([table], name) or table.cells[column_key(name)].nunique() < 10):
             raise
         option = "classes" if name == options.target else "categories"
-        raise BractError(error.cause, f"If the column is text, list its values in task.{option}.") from None
+        raise BractError(
+            error.cause, f"Correct it; or if the column is text, list its values in task.{option}."
+        ) from None
     return np.where(np.isin(values, options.missing), np.nan, values)
 
 

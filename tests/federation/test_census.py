@@ -112,6 +112,7 @@ def test_units_that_two_contributors_hold_stay_out_of_every_sum(tmp_path, monkey
         (6, False),
         (4, True),
     ]
+    assert run.rounds[1][Outcome].cause == "width"
     first, last = run.changes(1, "outer")[0], run.changes(3, "outer")[0]
     assert first.all() and last[:4].all() and not last[4:].any() and run.error(1, "outer") < 1e-4
     assert not run.trained[1]["a"]["outer"][3:].any()
@@ -151,7 +152,8 @@ GATED = {
 
 @pytest.mark.parametrize("metric", GATED)
 def test_every_task_judges_the_gate_on_its_validation_data(tmp_path, metric):
-    run = Federation(GATED[metric](tmp_path), encryption="none", gate={"metric": metric, "at_most": 1e9}, rounds=5)
+    gate = {"metric": metric} | ({"at_most": 1e9} if metric in ("mae", "ade") else {"at_least": 0})
+    run = Federation(GATED[metric](tmp_path), encryption="none", gate=gate, rounds=5)
     (round,) = run.rounds
     tested = {name: site.metrics(run.model)[metric] for name, site in run.sites.items()}
     assert round[Outcome].passed and tested != {name: vote.figure for name, vote in round.all(Vote).items()}
@@ -170,6 +172,7 @@ def test_a_gate_that_the_majority_or_the_mean_fails_uses_up_the_budget(tmp_path,
     [
         ({"metric": "acuracy", "at_least": 0.9}, "Did you mean 'accuracy'"),
         ({"metric": "accuracy", "at_least": 90}, "such as 0.9"),
+        ({"metric": "mae", "at_least": 1}, "Give at_most"),
         ({"metric": "accuracy"}, "at_least or at_most"),
     ],
 )

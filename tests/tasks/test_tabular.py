@@ -177,6 +177,7 @@ def test_the_survey_finds_the_columns_and_whether_the_target_is_a_class(tmp_path
     [
         ({"hidden": 400}, r"2,801 weights.*2,500.*scg.*hidden to 357"),
         ({"target": "yeild"}, "Did you mean 'yield'"),
+        ({"classes": [50, 60]}, "every row in one class"),
         ({"classes": [2, 1]}, "must rise"),
         ({"classes": [1, "high"]}, "either cuts"),
         ({"classes": [1, 2], "names": ["a", "b"]}, "one name more"),
