@@ -179,8 +179,8 @@ class Tabular(Task[Measurements]):
         each = options.inputs + 1 + outputs
         if options.optimizer in ("lm", "br") and (weights := options.hidden * each + outputs) > MOST_WEIGHTS:
             raise BractError(
-                f"A site's {options.hidden} units have {weights:,} weights, and optimizer {options.optimizer} takes {MOST_WEIGHTS:,}, "
-                "since it solves a system of that size in every step.",
+                f"A site's {options.hidden} units have {weights:,} weights, and optimizer {options.optimizer} "
+                f"takes {MOST_WEIGHTS:,}, since it solves a system of that size in every step.",
                 'Set its own optimizer, or else task.optimizer, to "scg" or "adam"; '
                 f"or lower its hidden to {(MOST_WEIGHTS - outputs) // each}.",
             )
