@@ -1,5 +1,7 @@
 """What a sound ledger has on record against a party, or about it."""
 
+from ..proto.charter import Charter
+from ..proto.contract import Contract
 from ..proto.records import Answer, Challenge, Intake, Opening, Outcome, Snapshot, Vote, Weighing
 from ..proto.transcript import Round
 
@@ -29,3 +31,11 @@ def notes(round: Round) -> dict[str, str]:
         if outcome.verdict == "accepted" and vote.model != outcome.model:
             found.append((site, "decrypted the sum otherwise than the majority"))
     return {site: "; ".join(note for whose, note in found if whose == site) for site, _ in found}
+
+
+def accounts(contract: Contract, charters: list[Charter]) -> list[str]:
+    """The balance of everyone who has been a member."""
+    held = {name: contract.in_escrow(name) for charter in charters for name in charter.members}
+    return [
+        f"{name}: {contract.balance(name):,}" + f", and {held[name]:,} in escrow" * bool(held[name]) for name in held
+    ]

@@ -23,12 +23,12 @@ from ..strategies import Strategy, chartered_strategy, make_strategy
 from ..strategies.referee import Referee
 from . import copies
 from .ciphertexts import Recomputation
-from .findings import notes
+from .findings import accounts, notes
 
 
 @dataclass(frozen=True)
 class Audit:
-    """A ledger that holds, from its founding to a cosigned end."""
+    """A ledger that holds, from its founding to a cosigned end. A market's has no end."""
 
     log: Log
     unreplayed: list[int] | None
@@ -54,6 +54,8 @@ class Audit:
 
     @property
     def checkpoint(self) -> str:
+        if not self.checkpoints:
+            raise BractError("The ledger has no block yet.", "A market's first settlement closes one.")
         return self.checkpoints[-1]
 
     @property
@@ -72,6 +74,7 @@ class Audit:
                 for round in transcript.closed
                 for site, note in notes(round).items()
             ),
+            *(accounts(transcript.contract, transcript.membership.charters) if transcript.contract else ()),
         ]
 
     def export(self, folder: PathLike) -> None:
@@ -83,6 +86,13 @@ class Audit:
 
     def __str__(self) -> str:
         log = self.log
+        if contract := log.transcript.contract:
+            final = sum(map(log.is_final, range(1, len(log.checkpoints) + 1)))
+            return (
+                f"The market's ledger holds, as far as this copy goes: {contract.streams['sharing']} records of "
+                f"sharing and {contract.streams['payments']} of payments. A majority has cosigned {final} of its "
+                f"{len(log.checkpoints)} blocks. Replaying the contract gives every settlement, and these balances."
+            )
         parts = [
             f"The ledger holds: {len(log.tree)} entries in {len(log.checkpoints)} cosigned blocks.",
             self._on_weights(),
@@ -142,7 +152,7 @@ def audit(
     for one, other in combinations([replay, *others], 2):
         copies.compare((one.folder, other.folder), (one.log, other.log), (one.entries, other.entries))
 
-    if not log.ended:
+    if not (log.ended or log.transcript.contract):
         longer = [
             f"{each.folder} has {len(each.log.tree)}" for each in others if is_ahead(each.log.position, log.position)
         ]
@@ -155,10 +165,10 @@ def audit(
         )
     for number, (signed, charter) in enumerate(zip(log.cosignatures, log.witnesses, strict=True), 1):
         with blame(f"block {number}"):
-            if not log.is_final(number):
+            if not (log.is_final(number) or log.transcript.contract):  # a market's members come and go
                 raise Refused(f"{len(signed)} sites cosigned it, not {charter.quorum}")
-    model, recorded = folder / files.MODEL, log.transcript.run[End].model
-    if model.is_file() and sha256(model.read_bytes()) != recorded:
+    model = folder / files.MODEL
+    if log.ended and model.is_file() and sha256(model.read_bytes()) != (recorded := log.transcript.run[End].model):
         raise BractError(f"{model} is not the model that the ledger records, {recorded}.", "Take a site's copy of it.")
     blocks = zip(log.witnesses, page.blocks, log.cosignatures, strict=True)
     return Audit(

@@ -16,6 +16,9 @@ Hub = Annotated[Path, typer.Argument(metavar="HUB", help="The hub's folder.")]
 Site = Annotated[Path, typer.Argument(metavar="SITE", help="The site's folder.")]
 Either = Annotated[Path, typer.Argument(metavar="DIR", help="The hub's folder, or a site's.")]
 Accept = Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="Accept this charter without being asked.")]
+CharterFile = Annotated[
+    Path | None, typer.Option("--charter", metavar="FILE", help="The hub's charter.json. Default: the last accepted.")
+]
 Listen = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Where to listen. Default: the charter's port, on all interfaces."),
@@ -88,7 +91,7 @@ def ledger(
     """Run the ledger, until it is stopped."""
     from .. import federation
 
-    _show_progress()
+    show_progress()
     with suppress(KeyboardInterrupt):
         federation.run_ledger(hub, listen=listen, restore=restore)
 
@@ -101,10 +104,10 @@ def server(
         bool, typer.Option("--discard-ciphertexts", help="Keep none past its round, so no audit can redo the sums.")
     ] = False,
 ) -> None:
-    """Run the server, until the run ends."""
+    """Run the server, until the run ends; or a market's, until it is stopped."""
     from .. import federation
 
-    _show_progress()
+    show_progress()
     federation.run_server(hub, listen=listen, keep_ciphertexts=not discard)
 
 
@@ -112,9 +115,7 @@ def server(
 def client(
     site: Site,
     data: Annotated[Path, typer.Option(metavar="FILE", help="The site's data. It never leaves this machine.")],
-    charter: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The hub's charter.json. Default: the last accepted.")
-    ] = None,
+    charter: CharterFile = None,
     accept: Accept = None,
     reference: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Public data, on which strategy reputation compares models.")
@@ -129,7 +130,7 @@ def client(
     from .. import federation
     from ..proto.config import parse_setting
 
-    _show_progress()
+    show_progress()
     own = dict(map(parse_setting, settings or []))
     federation.run_client(
         site,
@@ -139,7 +140,7 @@ def client(
         reference=reference,
         device=device,
         settings=own,
-        confirm=_confirm,
+        confirm=confirm,
     )
 
 
@@ -154,7 +155,7 @@ def approve(
     """Agree, as a site, to a change of members."""
     from .. import federation
 
-    amendment = federation.approve(site, charter=charter, accept=accept, confirm=_confirm)
+    amendment = federation.approve(site, charter=charter, accept=accept, confirm=confirm)
     typer.echo(f"Approved. While it runs, this site's client consents to amendment {amendment.fingerprint}")
 
 
@@ -195,7 +196,7 @@ def _announce(hub: Path, charter: "Charter") -> None:
     typer.echo(f"Give each site {hub / 'charter.json'} and, by another way, its fingerprint: {charter.fingerprint}")
 
 
-def _confirm(description: str) -> bool:
+def confirm(description: str) -> bool:
     typer.echo(description)
     with suppress(typer.Abort):
         return typer.confirm("Accept this charter?")
@@ -203,7 +204,7 @@ def _confirm(description: str) -> bool:
     return False
 
 
-def _show_progress() -> None:
+def show_progress() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.getLogger("bract").addHandler(handler)

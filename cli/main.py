@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..proto.errors import BractError
-from . import decisions, federation, plugins
+from . import decisions, federation, market, plugins
 
 app = typer.Typer(
     help="Federated learning whose updates stay encrypted, are checked unopened, and go on a ledger.",
@@ -48,6 +48,7 @@ def simulate(
 app.add_typer(federation.app)
 app.add_typer(plugins.app)
 app.add_typer(decisions.app)
+app.add_typer(market.app, name="market")
 
 
 @app.command()

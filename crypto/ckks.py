@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import tenseal.sealapi as api
-from numpy.typing import NDArray
 
 from . import packing, seal
 from .cipher import Calculator, SiteKey
@@ -48,7 +47,7 @@ class CkksKey(SiteKey):
         for chunk, ciphertext in zip(
             chunks, seal.ciphertexts(payload, count, [(seal.level(for_products), SCALE)]), strict=True
         ):
-            np.rint(self._slots(ciphertext).view(np.float64), out=chunk)
+            np.rint(seal.decrypt(self._decryptor, ciphertext).view(np.float64), out=chunk)
         return chunks
 
     def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
@@ -59,13 +58,11 @@ class CkksKey(SiteKey):
         ]
         packed = seal.ciphertexts(payload, len(batches), forms)
         return np.concatenate(
-            [packing.unpack(self._slots(each), batch) for each, batch in zip(packed, batches, strict=True)]
+            [
+                packing.unpack(seal.decrypt(self._decryptor, each), batch)
+                for each, batch in zip(packed, batches, strict=True)
+            ]
         )
-
-    def _slots(self, ciphertext: Ciphertext) -> NDArray[np.complex128]:
-        plain = api.Plaintext()
-        self._decryptor.decrypt(ciphertext, plain)
-        return np.fromiter(seal.encoder().decode_complex(plain), np.complex128, CHUNK // 2)
 
 
 class CkksCalculator(Calculator[Ciphertext]):

@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tenseal.sealapi as api
+from numpy.typing import NDArray
 
 from ..proto.errors import Refused
 from .fixed import CHUNK
@@ -52,6 +54,13 @@ def encode(values: list[complex] | float, scale: float, level: Level) -> Any:
     plain = api.Plaintext()
     encoder().encode(values, level, scale, plain)
     return plain
+
+
+def decrypt(decryptor: Any, ciphertext: Ciphertext) -> NDArray[np.complex128]:
+    """Its slots, with their noise."""
+    plain = api.Plaintext()
+    decryptor.decrypt(ciphertext, plain)
+    return np.fromiter(encoder().decode_complex(plain), np.complex128, CHUNK // 2)
 
 
 class Evaluator:

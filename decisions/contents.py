@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..proto.records import Text
-from ..proto.schema import Options
+from ..proto.schema import Options, Text
 from ..tasks.training import class_key
 
 CLASS = "class"

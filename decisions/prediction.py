@@ -9,6 +9,8 @@ import pandas as pd
 from ..proto import files
 from ..proto.errors import BractError
 from ..proto.files import PathLike
+from ..proto.schema import validate
+from ..tasks.training import TableOptions
 
 
 def predict(
@@ -27,11 +29,16 @@ def predict(
     """
     if out and Path(out).exists():
         raise BractError(f"{out} exists already.", "Remove it, or choose another name.")
-    from .trained import Trained  # it imports torch
+    if (trees := Path(run) if Path(run).name == files.TREES else Path(run, files.TREES)).is_file():
+        from ..market.model import Model
 
-    trained = Trained(Path(run), task, device, settings)
-    with trained.guarded():
-        answers = trained.task.predict(trained.model, Path(data), trained.device)
+        answers = Model.read(trees).predict(Path(data), validate(TableOptions, settings or {}))
+    else:
+        from .trained import Trained  # it imports torch
+
+        trained = Trained(Path(run), task, device, settings)
+        with trained.guarded():
+            answers = trained.task.predict(trained.model, Path(data), trained.device)
     if out:
         files.write(Path(out), as_csv(answers).encode())
     return answers

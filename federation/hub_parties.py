@@ -39,11 +39,10 @@ def run_ledger(folder: PathLike, *, listen: str | None = None, restore: PathLike
 
 
 def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts: bool = True) -> Summary:
-    """Coordinate the run, or the rest of it, and leave its summary and report in the hub's folder."""
-    from ..report.folder import publish
-    from ..server.app import serve
-    from ..server.desk import Desk
+    """Coordinate the run, or the rest of it, and leave its summary and report in the hub's folder.
 
+    A market's server goes on until the process is ended.
+    """
     folder = Path(folder)
     parse = lru_cache(maxsize=1)(Charter.parse)
 
@@ -55,6 +54,15 @@ def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts:
 
     with occupied(folder / SERVER, remedy="Give the folder that `bract init` made.") as identity:
         charter = _charter_of(identity, folder)
+        if charter.terms.market:
+            from ..market.depot import serve_market
+
+            serve_market(folder / SERVER, charter, latest, address=listen or _interface(charter.server.address))
+
+        from ..report.folder import publish
+        from ..server.app import serve
+        from ..server.desk import Desk
+
         desk = Desk(folder / SERVER, charter, keep_ciphertexts=keep_ciphertexts, latest=latest)
         serve(desk, address=listen or _interface(desk.ledger.log.transcript.membership.newest.server.address))
         return publish(folder / SERVER, out=folder)

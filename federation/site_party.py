@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Confirm = Callable[[str], bool]
 """Shows a charter to the operator, and says whether it is accepted."""
 _logger = logging.getLogger(__name__)
-_ENROLL = "Give the folder that `bract enroll` made."
+ENROLL = "Give the folder that `bract enroll` made."
 
 
 def run_client(
@@ -45,22 +45,10 @@ def run_client(
     an asynchronous strategy's reputation compares models.
     """
     folder = Path(folder)
-    with occupied(folder, remedy=_ENROLL) as identity:
-        given = Charter.read(Path(charter)) if charter else acceptance.last_accepted(folder)
-        if given is None:
-            raise BractError(f"{identity.name} has accepted no charter yet.", "Give the hub's with --charter.")
-        _check_fingerprint(given, accept)
-        if not given.has(identity.name, identity.party) or identity.name not in given.members:
-            fault, how = (
-                ("has other keys for", " with --replace") if identity.name in given.members else ("does not name", "")
-            )
-            raise BractError(
-                f"The charter {fault} {identity.name}.",
-                f"Have the hub admit {folder / 'request.json'}{how}, and get its new charter.",
-            )
-        chartered_strategy(given)
-        if not (accept or acceptance.has_accepted(folder, given)):
-            _ask(confirm, describe(given, identity.name))
+    with occupied(folder, remedy=ENROLL) as identity:
+        given = agreed(folder, identity, charter, accept, confirm)
+        if given.terms.market:
+            raise BractError("The charter is for a data market.", "Run `bract market offer` or `bract market buy`.")
 
         # Importing torch takes seconds, so it waits until all else is in order.
         from ..clients.app import attend
@@ -76,6 +64,28 @@ def run_client(
         return publish(folder, out=folder, site=identity.name)
 
 
+def agreed(
+    folder: Path, identity: Identity, charter: PathLike | None, accept: str | None, confirm: Confirm | None
+) -> Charter:
+    """The given charter or else the last accepted, if it names this member and its operator agrees to it."""
+    given = Charter.read(Path(charter)) if charter else acceptance.last_accepted(folder)
+    if given is None:
+        raise BractError(f"{identity.name} has accepted no charter yet.", "Give the hub's with --charter.")
+    _check_fingerprint(given, accept)
+    if not given.has(identity.name, identity.party) or identity.name not in given.members:
+        fault, how = (
+            ("has other keys for", " with --replace") if identity.name in given.members else ("does not name", "")
+        )
+        raise BractError(
+            f"The charter {fault} {identity.name}.",
+            f"Have the hub admit {folder / 'request.json'}{how}, and get its new charter.",
+        )
+    chartered_strategy(given)
+    if not (accept or acceptance.has_accepted(folder, given)):
+        _ask(confirm, describe(given, identity.name))
+    return given
+
+
 def approve(
     folder: PathLike, *, charter: PathLike | None = None, accept: str | None = None, confirm: Confirm | None = None
 ) -> Charter:
@@ -84,7 +94,7 @@ def approve(
     The client signs its consent into the ledger, at once if it is running.
     """
     folder = Path(folder)
-    require_keys(folder, _ENROLL)
+    require_keys(folder, ENROLL)
     log, earlier = stored_log(folder), acceptance.last_accepted(folder)
     if log:
         earlier = log.charter
@@ -113,12 +123,15 @@ def approve(
 def describe(charter: Charter, reader: str = "") -> str:
     """All that an operator agrees to."""
     terms = charter.terms.model_dump(mode="json")
+    terms = {key: terms[key] for key in ("market", "deadline", "anchor")} if charter.terms.market else terms
     width = max(map(len, [*terms, *charter.members]))
     lines = ["Terms", *(f"  {key:{width}}  {json.dumps(value)}" for key, value in terms.items()), "Hub"]
     lines += [f"  {name:{width}}  {service.address}" for name, service in charter.services.items()]
     lines += ["Members, with their keys"]
     for name, party in charter.members.items():
         lines.append(f"  {name:{width}}  {party.fingerprint}{'  (this site)' if name == reader else ''}")
+    if charter.terms.market:
+        return "\n".join([*lines, f"Fingerprint: {charter.fingerprint}"])
     if charter.terms.encryption == "none":
         lines.append("Updates are NOT encrypted: the server can read them.")
     if charter.terms.scoring == "open":

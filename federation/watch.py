@@ -41,6 +41,8 @@ def status(folder: PathLike = ".") -> Status:
         raise BractError(
             f"{folder} has no charter yet.", f"Run `bract {'client' if own == folder else 'admit'}` first."
         )
+    if charter.terms.market:
+        raise BractError("A market has no rounds.", "Run `bract market list` or `bract market balance`.")
     membership = Membership(log.charter if log and log.charter.revision > charter.revision else charter)
     link: Link[GridStub] = Link(Identity.read(own), membership, SERVER, GridStub)
     try:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TypeVar
 
 import grpc
@@ -74,6 +74,11 @@ class LedgerClient:
                 return request.entry in self.log
             acknowledged += bool(reply)
         return True
+
+    def offer(self, record: Record) -> None:
+        """Try once to append a member's record, as a process that is stopping does."""
+        with suppress(grpc.RpcError):
+            self.link.stub.Append(AppendRequest(entry=sign_entry(self._identity, self.log.charter, record)), timeout=3)
 
     def decide(self, decision: Callable[[], Record]) -> None:
         """Append a record that rests on every entry before it; if another slips in first, decide again."""

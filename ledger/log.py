@@ -9,6 +9,7 @@ from ..proto.charter import Charter
 from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError, Refused
 from ..proto.records import End, Entry, Outcome
+from ..proto.trades import Settlement
 from ..proto.transcript import Transcript
 from .blocks import Checkpoint, origin, verify_cosignature
 from .entries import charter_in, open_entry
@@ -115,7 +116,7 @@ class Log:
         self.observe(entry)
         self.tree.append(leaf_hash(stored))
         self._known.add(self.tree.leaves[-1])
-        if isinstance(entry.record, Outcome | End):
+        if isinstance(entry.record, Outcome | Settlement | End):
             self.closings.append(len(self.tree))
             self.witnesses.append(self.charter)
 

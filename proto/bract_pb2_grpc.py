@@ -342,3 +342,122 @@ class Grid:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class DepotStub:
+    """A market's server. It stores ciphertexts and sealed messages by their hash, for as long as their purchase is open.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Put = channel.stream_unary(
+                '/bract.v1.Depot/Put',
+                request_serializer=bract_dot_proto_dot_bract__pb2.Parcel.SerializeToString,
+                response_deserializer=bract_dot_proto_dot_bract__pb2.Receipt.FromString,
+                _registered_method=True)
+        self.Get = channel.unary_stream(
+                '/bract.v1.Depot/Get',
+                request_serializer=bract_dot_proto_dot_bract__pb2.Order.SerializeToString,
+                response_deserializer=bract_dot_proto_dot_bract__pb2.Parcel.FromString,
+                _registered_method=True)
+
+
+class DepotServicer:
+    """A market's server. It stores ciphertexts and sealed messages by their hash, for as long as their purchase is open.
+    """
+
+    def Put(self, request_iterator, context):
+        """The first parcel names the purchase.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Get(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_DepotServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Put': grpc.stream_unary_rpc_method_handler(
+                    servicer.Put,
+                    request_deserializer=bract_dot_proto_dot_bract__pb2.Parcel.FromString,
+                    response_serializer=bract_dot_proto_dot_bract__pb2.Receipt.SerializeToString,
+            ),
+            'Get': grpc.unary_stream_rpc_method_handler(
+                    servicer.Get,
+                    request_deserializer=bract_dot_proto_dot_bract__pb2.Order.FromString,
+                    response_serializer=bract_dot_proto_dot_bract__pb2.Parcel.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'bract.v1.Depot', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('bract.v1.Depot', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Depot:
+    """A market's server. It stores ciphertexts and sealed messages by their hash, for as long as their purchase is open.
+    """
+
+    @staticmethod
+    def Put(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/bract.v1.Depot/Put',
+            bract_dot_proto_dot_bract__pb2.Parcel.SerializeToString,
+            bract_dot_proto_dot_bract__pb2.Receipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Get(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/bract.v1.Depot/Get',
+            bract_dot_proto_dot_bract__pb2.Order.SerializeToString,
+            bract_dot_proto_dot_bract__pb2.Parcel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -114,3 +114,43 @@ class GridServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_bract_pb2.StatusReply, _abc.Awaitable[_bract_pb2.StatusReply]]: ...
 
 def add_GridServicer_to_server(servicer: GridServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class DepotStub:
+    """A market's server. It stores ciphertexts and sealed messages by their hash, for as long as their purchase is open."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> DepotAsyncStub: ...
+    Put: _grpc.StreamUnaryMultiCallable[_bract_pb2.Parcel, _bract_pb2.Receipt]
+    """The first parcel names the purchase."""
+    Get: _grpc.UnaryStreamMultiCallable[_bract_pb2.Order, _bract_pb2.Parcel]
+
+@_typing.type_check_only
+class DepotAsyncStub(DepotStub):
+    """A market's server. It stores ciphertexts and sealed messages by their hash, for as long as their purchase is open."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Put: _aio.StreamUnaryMultiCallable[_bract_pb2.Parcel, _bract_pb2.Receipt]  # type: ignore[assignment]
+    """The first parcel names the purchase."""
+    Get: _aio.UnaryStreamMultiCallable[_bract_pb2.Order, _bract_pb2.Parcel]  # type: ignore[assignment]
+
+class DepotServicer(metaclass=_abc_1.ABCMeta):
+    """A market's server. It stores ciphertexts and sealed messages by their hash, for as long as their purchase is open."""
+
+    @_abc_1.abstractmethod
+    def Put(
+        self,
+        request_iterator: _MaybeAsyncIterator[_bract_pb2.Parcel],
+        context: _ServicerContext,
+    ) -> _typing.Union[_bract_pb2.Receipt, _abc.Awaitable[_bract_pb2.Receipt]]:
+        """The first parcel names the purchase."""
+
+    @_abc_1.abstractmethod
+    def Get(
+        self,
+        request: _bract_pb2.Order,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_bract_pb2.Parcel], _abc.AsyncIterator[_bract_pb2.Parcel]]: ...
+
+def add_DepotServicer_to_server(servicer: DepotServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

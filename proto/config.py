@@ -10,7 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from .errors import BractError
 from .files import read_text
-from .schema import Options, validate
+from .schema import Options, Tally, validate
 
 SERVER, LEDGER = "server", "ledger"
 MAX_SITES = 500
@@ -93,6 +93,16 @@ class Gate(Options):
         return figure <= (self.at_most or 0) if self.at_least is None else figure >= self.at_least
 
 
+class Market(Options):
+    """Paper 4's contract. With it, a hub keeps a data market in place of training one model."""
+
+    credits: Tally = Field(100_000, le=10**15)
+    """What each member starts with."""
+    bonus: Tally = Field(100, le=10**12)
+    """For each point of accuracy that a purchase gains, if it gains more than `threshold` points."""
+    threshold: float = Field(0.5, ge=0, le=100)
+
+
 class Terms(Options):
     """The part of the configuration that every member accepts, in the charter."""
 
@@ -109,6 +119,7 @@ class Terms(Options):
     veto_tolerance: float = Field(0.3, ge=0)
     patience: Count = 5
     gate: Gate | None = None
+    market: Market | None = None
 
     def check_members(self, names: Collection[str]) -> None:
         """Raise `ValueError` unless these sites could run under these terms."""

@@ -14,6 +14,8 @@ PathLike = str | os.PathLike[str]
 MODEL, OWN_MODEL, PREVIEW, CLEANING = "model.safetensors", "own.safetensors", "preview.json", "cleaning.json"
 CONFUSION = "confusion.json"
 """What a site leaves in its folder."""
+TREES = "trees.safetensors"
+"""What a requestor has bought."""
 PAYLOADS = "payloads"
 """The server's folder of ciphertexts, each named by its hash."""
 

@@ -8,13 +8,11 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from .charter import Digest, sha256
-from .schema import Frozen
+from .schema import Frozen, Tally, Text
+from .trades import Trade
 
-Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
-"""One line that is safe to show on a terminal."""
 LARGEST_CLAIM = 1e100
 Amount = Annotated[float, Field(ge=0, le=LARGEST_CLAIM)]
-Tally = Annotated[int, Field(ge=0, lt=2**63)]
 MOST_STATISTICS = 40_000
 MOST_GAIN = 24
 Gains = Annotated[list[Annotated[int, Field(ge=0, le=MOST_GAIN)]], Field(max_length=100_000)]
@@ -332,7 +330,7 @@ class End(RunRecord):
 Record = Annotated[
     Founding | Proposal | Consent | Amendment | Dealing | Keys | Code | Statistics | Census | Ready | Offer | Opening
     | Snapshot | Update | Abstention | Challenge | Sketch | Intake | Answer | Scores | Weighing | Vote | Probe | Finding
-    | Outcome | Result | End,
+    | Outcome | Result | End | Trade,
     Field(discriminator="kind"),
 ]  # fmt: skip
 

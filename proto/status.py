@@ -1,8 +1,7 @@
 """What `bract status` shows. It is the server's word, and proves nothing."""
 
 from .config import SiteName
-from .records import Text
-from .schema import Frozen
+from .schema import Frozen, Text
 
 
 class SiteStatus(Frozen):

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from .charter import Charter
 from .config import SERVER
+from .contract import Contract
 from .errors import Refused, listed
 from .membership import MEMBERSHIP, Membership
 from .records import (
@@ -32,6 +33,7 @@ from .records import (
     Update,
     Weighing,
 )
+from .trades import Trade
 
 R = TypeVar("R", bound=RunRecord | RoundRecord)
 Offers = dict[str, list[Offer]]
@@ -92,6 +94,7 @@ class Transcript:
         self.rounds: list[Round] = []
         self.offers: Offers = {}
         """Those for the next round."""
+        self.contract = Contract(charter.terms.market) if charter.terms.market else None
         self.codes: list[tuple[int, str]] = []
         """Each code that a plug-in strategy has had, with the first round that it weighed."""
 
@@ -133,6 +136,11 @@ class Transcript:
             raise Refused("the founding comes first, and only there")
         if author not in ([SERVER] if record.by_server else self.charter.members):
             raise Refused(f"{author} may not sign a record of kind {record.kind}")
+        if isinstance(record, Trade) and self.contract:
+            self.contract.add(author, record, self.charter)
+            return
+        if not isinstance(record, MEMBERSHIP) and (self.contract or isinstance(record, Trade)):
+            raise Refused(f"this {'market' if self.contract else 'run'} has no records of kind {record.kind}")
         if isinstance(record, MEMBERSHIP):
             self.membership.add(author, record, between_rounds=self.between_rounds)
             if isinstance(record, Amendment | Dealing) and not self.rounds and self.run.all(Statistics):

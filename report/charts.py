@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
@@ -90,6 +91,24 @@ def preview_chart(preview: Preview) -> str:
     axes.set(ylabel=preview.label[:24])
     axes.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return _svg(axes)
+
+
+@mpl.rc_context(_STYLE)
+def tree_chart(describe: Callable[[int], tuple[str, list[int]]], depth: int = 4) -> str:
+    """A tree's first levels. `describe` gives a node's words, and its children for no and for yes."""
+    axes, nodes = _axes(height=4.5), [(0, 0.5, 0)]
+    while nodes:
+        node, place, level = nodes.pop()
+        words, children = describe(node)
+        box = {"boxstyle": "round", "facecolor": "white" if children else "#d7efe0", "edgecolor": "#5b6660"}
+        axes.text(place, -level, words, ha="center", va="center", fontsize=7, bbox=box)
+        for child, side, answer in zip(children * (level < depth - 1), (-1, 1), ("no", "yes"), strict=False):
+            nodes.append((child, below := place + side / 2 ** (level + 2), level + 1))
+            axes.plot([place, below], [-level, -level - 1], color="#5b6660", linewidth=0.8)
+            axes.text((place + below) / 2, -level - 0.5, answer, ha="center", fontsize=7, backgroundcolor="white")
+    axes.set(xlim=(0, 1), ylim=(0.5 - depth, 0.5))
+    axes.set_axis_off()
     return _svg(axes)
 
 

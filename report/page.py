@@ -1,38 +1,29 @@
 """`report.html`: one file that loads nothing else and runs no script."""
 
 from datetime import UTC, datetime
-from importlib.resources import files
 from itertools import pairwise
-
-import jinja2
 
 from ..ledger.log import Log
 from ..proto.preview import Preview
 from . import charts
 from .summary import RoundSummary, Summary
+from .templates import TEMPLATES
 from .timeline import spells
 
-_MOST_PREVIEWS, _MOST_TIMED, _MOST_CLASSES = 12, 40, 40
+_MOST_PREVIEWS, _MOST_TIMED = 12, 40
 
 
 def render(log: Log, summary: Summary, rounds: list[RoundSummary], previews: dict[str, Preview], audited: str) -> str:
     """The page. `audited` is the audit's finding in a sentence."""
     sites = list(summary.sites)
     timed = [spell for spell in spells(log) if spell.site in sites[:_MOST_TIMED]]
-    template = jinja2.Template(
-        files(__package__).joinpath("page.html").read_text(encoding="utf-8"),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
     return str(
-        template.render(
+        TEMPLATES.get_template("page.html").render(
             terms=log.charter.terms,
             summary=summary,
             rounds=rounds,
             audited=audited,
             most_shown=_MOST_PREVIEWS,
-            most_classes=_MOST_CLASSES,
             reasons={round.round: _grouped(round) for round in rounds},
             code_changes=log.transcript.codes[1:],
             amendments=[

@@ -8,12 +8,12 @@ from ..crypto.cipher import Calculator
 from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
 from ..proto.charter import sha256
-from ..proto.errors import BractError, Refused
-from ..proto.records import Amendment, Dealing, Founding, Proposal, Ready, Record
+from ..proto.records import Dealing, Ready, Record
 from ..proto.steps import Step
 from ..strategies import rules
 from .attendance import OFFER
 from .census import take_census
+from .clerk import Clerk
 from .desk import Desk
 from .roster import Roster
 from .usher import Usher
@@ -30,31 +30,7 @@ class Convener:
         self._membership = self._transcript.membership
         self._calculators: dict[str, Calculator[Any]] = {}
         self._heeded: set[tuple[str, str]] = set()
-        self._unproposed = ""
-
-    def found(self) -> None:
-        self._ledger.sync()
-        if not self._transcript.run.get(Founding):
-            if (charter := self._membership.given).revision:
-                raise BractError(
-                    "The charter is an amended one, but the ledger is empty.", "Run `bract ledger --restore`."
-                )
-            self._record(Founding(charter=charter.text, milliseconds=time.time_ns() // 10**6))
-
-    def propose(self) -> None:
-        """Put the operator's latest charter to the members, if it is new."""
-        standing = self._membership.proposal or self._membership.charter
-        try:
-            latest = self._desk.latest()
-            if latest.run != standing.run or latest.revision > standing.revision:
-                latest.check_amends(standing)
-                if not self._desk.referee.status:
-                    self._record(Proposal(charter=latest.text))
-                    _logger.info("%s", self._membership.pending)
-        except Refused as refusal:
-            if self._unproposed != (reason := refusal.cause):
-                self._unproposed = reason
-                _logger.warning("The charter's file is not proposed: %s. Run `bract admit` again.", reason.rstrip("."))
+        self.clerk = Clerk(desk.ledger, desk.latest, lambda: desk.referee.status)
 
     def convene(self) -> None:
         """Return when a round can open: amendments are in force, and the members who can be reached have the key."""
@@ -66,21 +42,19 @@ class Convener:
             )
 
         while True:
-            self.propose()
+            self.clerk.propose()
             if not membership.approved:
                 roster.gather(lambda: membership.approved or roster.complaints - self._heeded or has_quorum())
-            if membership.proposal and membership.approved:
-                changes = membership.proposal.changes_from(membership.charter)
-                self._record(Amendment(charter=membership.proposal.fingerprint))
-                _logger.info("The amendment is in force. It %s.", changes)
+            if self.clerk.enact():
+                roster.joined.clear()
             elif membership.charter.terms.encryption == "ckks" and not self._has_key():
                 self._deal()
+                roster.joined.clear()
             elif not self._can_begin():
                 take_census(self._ledger, roster, self._payloads, self.calculator())
                 return
             else:
                 return
-            roster.joined.clear()
 
     def await_offers(self) -> bool:
         """Return when an asynchronous round is due; or with False, if the members or the key need seeing to first."""
@@ -95,7 +69,7 @@ class Convener:
                 return False
             attendance.step, attendance.awaited, attendance.seconds_left = OFFER, usher.awaited, None
             if time.monotonic() > called + _CALL_SECONDS:
-                self.propose()
+                self.clerk.propose()
                 roster.check_on(usher.awaited)
                 if roster.connected() - roster.joined:
                     roster.gather(lambda: True, is_due)

@@ -23,7 +23,7 @@ class Coordinator:
             desk.ledger,
             desk.payloads,
             desk.attendance,
-            lambda: self._convener.propose(),
+            lambda: self._convener.clerk.propose(),
             asynchronous=bool(desk.referee.lobby),
         )
         self._convener: Convener = Convener(desk, self._roster)
@@ -36,7 +36,7 @@ class Coordinator:
     def run(self) -> None:
         if self._log.ended:
             return
-        self._convener.found()
+        self._convener.clerk.found()
         self._record_code()
         if self._transcript.closed and self._transcript.between_rounds and not self._transcript.run.get(End):
             self._cosign()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..ledger.store import Store
+from ..proto.claim import claimed
 from ..proto.config import LEDGER, SERVER, Config, load_config
 from ..proto.errors import BractError
 from ..proto.plugins import PluginFault
@@ -19,7 +20,6 @@ from ..report.summary import RoundSummary, Summary
 from ..strategies import check_strategy
 from .baselines import run_baselines
 from .collector import Collector
-from .folders import claimed
 from .progress import Progress, stalled
 from .rivals import RIVALS
 from .roles import Stage
@@ -57,6 +57,8 @@ def simulate(
     path = Path(config or DEMO)
     federation = load_config(path, (settings or {}).items())
     home = Path(config).absolute().parent if config else Path.cwd()
+    if federation.market:
+        raise BractError("The configuration has a table [market].", "Run `bract market simulate`, or remove it.")
     if (name := federation.strategy.name) in RIVALS:
         raise BractError(f"{name!r} is one of the arena's rivals.", f"Run `bract arena --strategy {name}`.")
     check_strategy(federation.terms, home)

@@ -15,7 +15,7 @@ from .training import ColumnOptions, class_key, class_names
 
 NO_LABEL = -1
 _MOST_CATEGORIES = 50
-_LARGEST = 1e30
+_LARGEST, _SAMPLE = 1e30, 2000
 
 
 def read_sheet(path: Path, options: ColumnOptions, wanted: Sequence[str]) -> Table:
@@ -108,3 +108,13 @@ def kind_of(columns: "list[pd.Series[str]]") -> str | None:
     is_count = all(each.str.fullmatch(r"\d+(\.0)?").all() and each.is_unique for each in samples)
     counts_up = is_count and all(each.astype(float).is_monotonic_increasing for each in samples)
     return None if counts_up or (is_count and column_key(str(cells.name)).split("_")[-1] == "id") else "features"
+
+
+def cells_in(tables: Sequence[Table], name: str) -> "list[pd.Series[str]]":
+    return [table.cells[column_key(name)] for table in tables]
+
+
+def is_text(tables: Sequence[Table], name: str) -> bool:
+    cells = pd.concat([each.iloc[:: 1 + len(each) // _SAMPLE] for each in cells_in(tables, name)])
+    cells = cells[~is_missing(cells)]
+    return bool(len(cells) and (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5)

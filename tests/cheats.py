@@ -1,6 +1,8 @@
 """A server, a ledger or a site that misbehaves in round 2. Each is a hook for a `Lab`."""
 
 import json
+import os
+import signal
 from contextlib import suppress
 
 from bract.clients import app, keys
@@ -9,10 +11,12 @@ from bract.clients.holding import Holding
 from bract.crypto import gram
 from bract.crypto.cipher import Calculator
 from bract.crypto.ckks import generate_keys
+from bract.crypto.counts import PublicKey
 from bract.crypto.identity import seal
 from bract.ledger.client import LedgerClient
 from bract.ledger.entries import sign_entry
 from bract.ledger.service import Ledger
+from bract.market.provider import Sale
 from bract.proto.bract_pb2 import AppendReply, AppendRequest
 from bract.proto.charter import Charter
 from bract.proto.errors import Refused
@@ -186,3 +190,17 @@ def shares_another_model():
         ]
 
     Holding.snapshot = snapshot
+
+
+@Hook
+def vanish_from_a_sale():
+    @around(Sale, "reply")
+    def _(reply, self):
+        return os.kill(os.getpid(), signal.SIGKILL) if len(self._deal.queries) > 1 else reply(self)
+
+
+@Hook
+def miscount():
+    @around(PublicKey, "encrypt")
+    def _(encrypt, self, counts, form):
+        return encrypt(self, counts, form) if counts.ndim == 2 else b"nothing of the kind"

@@ -195,7 +195,7 @@ def count_streams(path):
 
 
 @Hook
-def die_at_every_step(folder, name, rounds):
+def die_at_every_step(folder, name, rounds, cosigning=True):
     """`kill -9`, once just before and once just after each kind of record that the party adds in these rounds."""
 
     def once(moment):
@@ -227,6 +227,8 @@ def die_at_every_step(folder, name, rounds):
 
         @around(LedgerClient, "cosign")
         def _(cosign, self):
+            if not cosigning:
+                return cosign(self)
             return bracket("last cosignature" if len(self.log.checkpoints) > 3 else "cosignature", lambda: cosign(self))
 
 

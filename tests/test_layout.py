@@ -10,10 +10,12 @@ ROWS = [
     ["crypto"],
     ["ledger", "strategies", "tasks"],
     ["server", "clients"],
+    ["market"],
     ["decisions"],
     ["audit"],
     ["report"],
-    ["federation", "simulation"],
+    ["federation"],
+    ["simulation"],
     ["cli"],
 ]
 ROW = {folder: number for number, row in enumerate(ROWS) for folder in row}
@@ -43,5 +45,5 @@ def test_every_package_is_in_a_row_and_in_the_wheel():
 
 def test_server_ledger_audit_and_report_import_no_torch():
     modules = "bract.server.app, bract.ledger.service, bract.audit, bract.report.page, bract.simulation.compose"
-    modules += ", bract.federation"
+    modules += ", bract.federation, bract.federation.market"
     subprocess.run([sys.executable, "-P", "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"], check=True)

@@ -16,13 +16,13 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ...proto import files
+from ...proto.claim import claimed
 from ...proto.config import ARENA, Config, Count, StrategyChoice, load_config, load_table
 from ...proto.errors import BractError, Unsupported
 from ...proto.files import PathLike
 from ...proto.schema import Options, suggest, validate
 from ...strategies import STRATEGIES, check_strategy
 from ..attacks import ATTACKS
-from ..folders import claimed
 from ..rivals import RIVALS, rival
 from ..survey import surveyed
 from ..workers import in_workers

@@ -10,12 +10,21 @@ import pandas as pd
 from ...crypto.fixed import Floats
 from ...proto.errors import BractError
 from ..cleaner import Cleaner
-from ..columns import NO_LABEL, classes_in, kind_of, names_in, numbers_of, places_of, read_sheet, usable_columns
+from ..columns import (
+    NO_LABEL,
+    cells_in,
+    classes_in,
+    is_text,
+    kind_of,
+    names_in,
+    numbers_of,
+    places_of,
+    read_sheet,
+    usable_columns,
+)
 from ..split import Labels, part_at
-from ..table import Table, column_key, is_missing, is_number
+from ..table import Table, column_key
 from .options import MAX_CLASSES, MAX_INPUTS, TabularOptions
-
-_SAMPLE = 2000
 
 
 def features_of(table: Table, options: TabularOptions, *, strict: bool) -> Floats:
@@ -57,14 +66,14 @@ def survey(paths: Sequence[Path], options: TabularOptions) -> dict[str, Any]:
     found["categories"] = {
         name: names_in(tables, name)
         for name in features
-        if _is_text(tables, name) and (options.features or kind_of(_cells(tables, name)) == "categories")
+        if is_text(tables, name) and (options.features or kind_of(cells_in(tables, name)) == "categories")
     }
     if "classes" not in options.model_fields_set:
         is_binary = (
-            pd.concat(_cells(tables, options.target)).nunique() < 9 and len(names_in(tables, options.target)) == 2
+            pd.concat(cells_in(tables, options.target)).nunique() < 9 and len(names_in(tables, options.target)) == 2
         )
         found["classes"] = (
-            classes_in(tables, options.target, MAX_CLASSES) if is_binary or _is_text(tables, options.target) else []
+            classes_in(tables, options.target, MAX_CLASSES) if is_binary or is_text(tables, options.target) else []
         )
     if options.cuts:
         _check_cuts(tables, options)
@@ -84,21 +93,11 @@ def _check_cuts(tables: Sequence[Table], options: TabularOptions) -> None:
         )
 
 
-def _cells(tables: Sequence[Table], name: str) -> "list[pd.Series[str]]":
-    return [table.cells[column_key(name)] for table in tables]
-
-
-def _is_text(tables: Sequence[Table], name: str) -> bool:
-    cells = pd.concat([each.iloc[:: 1 + len(each) // _SAMPLE] for each in _cells(tables, name)])
-    cells = cells[~is_missing(cells)]
-    return bool(len(cells) and (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5)
-
-
 def _numbers(table: Table, name: str, options: TabularOptions) -> Floats:
     try:
         values = numbers_of(table, name, options.decimal)
     except BractError as error:
-        if not (_is_text([table], name) or table.cells[column_key(name)].nunique() < 10):
+        if not (is_text([table], name) or table.cells[column_key(name)].nunique() < 10):
             raise
         option = "classes" if name == options.target else "categories"
         raise BractError(

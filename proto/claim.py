@@ -7,22 +7,26 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from ..proto.errors import BractError
-from ..proto.files import PathLike
+from .errors import BractError
+from .files import PathLike
 
 
 @contextmanager
-def claimed(out: PathLike | None, first: str, *, prefix: str = "") -> Iterator[Path]:
-    """A folder that holds no other run, and that no run begun at the same moment can take. It gets the file `first`."""
+def claimed(out: PathLike | None, first: str, *, prefix: str = "", left: Path | None = None) -> Iterator[Path]:
+    """A folder that holds no other run, and that no run begun at the same moment can take. It gets the file `first`.
+
+    `left` is the one that the caller had claimed when it was last interrupted.
+    """
     stamp = f"{prefix}{datetime.now():%Y%m%d-%H%M%S}"
     choices = [Path(out)] if out else (Path("runs", f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
     for folder in choices:
         new = not folder.exists()
         try:
-            if not new and (folder.is_file() or any(folder.iterdir())):
+            is_own = folder.absolute() == left
+            if not (new or is_own) and (folder.is_file() or any(folder.iterdir())):
                 continue
             folder.mkdir(parents=True, exist_ok=True)
-            os.close(os.open(folder / first, os.O_CREAT | os.O_EXCL, 0o666))
+            os.close(os.open(folder / first, os.O_CREAT | (0 if is_own else os.O_EXCL), 0o666))
         except OSError as error:
             if (folder / first).exists():
                 continue
