@@ -14,16 +14,20 @@ Criterion = Literal["id3", "improved"]
 _LEAST_GAIN = 0.01
 """In nats, over all of a node's rows."""
 _STRAY = 0.02
-"""A node in which no other class has this share is taken to be pure but for wrong labels."""
+"""In a single tree, a node in which no other class has this share is pure but for wrong labels."""
 _MOST_PRIOR, _ROWS_A_PRIOR = 20, 2000
-_AMPLE_ROWS, _PENALTY = 1000, 2
-"""From that many rows, a split must get so many more of them right to outlast the pruning."""
+_AMPLE_ROWS = 1000
+"""From that many rows, a split must get one more of them right to outlast the pruning."""
+_RISKY, _ROOMY = 0.3, 2
+"""In a node of that many times the safe rows, a split that risks a refusal counts for this share of its gain."""
 _FLOOR = 0.01
 """A vote is the logarithm of a class's share, plus this."""
 
 
 class Grower:
-    def __init__(self, trees: int, questions: int, classes: int, criterion: Criterion) -> None:
+    def __init__(self, trees: int, questions: int, classes: int, criterion: Criterion, safe: float = 0) -> None:
+        """A child of fewer than `safe` rows is likely to make a provider refuse its split."""
+        self._safe = safe if trees == 1 else 0
         self._trees, self._questions, self._criterion = trees, questions, criterion
         self._most_wanted = max(trees, MOST_CELLS // (classes * breadth(trees, questions)))
         self.levels = [Level.of(0, none := np.zeros(0, np.int64), none, np.arange(trees), trees=trees, total=questions)]
@@ -51,6 +55,9 @@ class Grower:
         sides = np.stack([(1 - rates).clip(0), rates]) * rows[:, :, None]
         scores = gains(sides)
         scores[(scores < _LEAST_GAIN) | ~(yes.any(axis=1) & no.any(axis=1))] = 0
+        # A refusal costs the larger child that provider's rows too.
+        smaller = np.minimum(yes.sum(axis=1), no.sum(axis=1))
+        scores[(smaller < self._safe) & (totals.sum(axis=1, keepdims=True) > _ROOMY * self._safe)] *= _RISKY
         if self._criterion == "improved":
             scores = comprehensive(scores, sides)
         places = np.flatnonzero(scores.any(axis=1))
@@ -87,11 +94,11 @@ class Grower:
     def _impure(self, children: Counts) -> Whole:
         """Those in which a second class has enough rows. A rare class needs a smaller share."""
         overall = self.counts[0] / max(1, int(self.counts[0].sum()))
-        least = children.sum(axis=1, keepdims=True) * np.minimum(_STRAY, overall / 3)
+        least = children.sum(axis=1, keepdims=True) * np.minimum(_STRAY, overall / 3) * (self._trees == 1)
         return np.flatnonzero((children >= least.clip(1)).sum(axis=1) > 1)
 
     def _prune(self, asks: Whole, children: Whole, labels: Whole) -> None:
-        penalty, worth = _PENALTY * min(1, self.counts[0].sum() / _AMPLE_ROWS), np.zeros(len(asks))
+        penalty, worth = min(1, self.counts[0].sum() / _AMPLE_ROWS), np.zeros(len(asks))
         for nodes in (level.parents for level in reversed(self.levels)):
             both = children[nodes] + np.array([[0], [1]])
             won = self._estimates[both, labels[both]] - self._estimates[both, labels[nodes]] + worth[both]

@@ -27,6 +27,8 @@ from .sheet import Sheet
 from .tally import Level, Tally, Whole
 from .trader import Trader
 
+_MARGIN = 1.5
+"""A provider's share of a node varies, so a safe child has that many times the rows that its limit needs."""
 _logger = logging.getLogger(__name__)
 
 
@@ -154,21 +156,18 @@ class Requestor:
         """Deterministic, so that it comes to the queries that are on the ledger already."""
         trader, wish, classes = self._trader, self._wish, len(brief.classes)
         answers, labels = answers_of(wish.own, brief.questions), wish.own.numbered(brief.classes)
-        grower, own = (
-            Grower(wish.trees, len(brief.questions), classes, wish.criterion),
-            Tally(answers, labels, classes, wish.trees),
-        )
+        listed_rows = sum(each.rows for each in deal.listings.values())
+        limits = sum(each.policy.fewest_rows for each in deal.listings.values())
+        safe = _MARGIN * limits * (1 + len(labels) / listed_rows)
+        grower = Grower(wish.trees, len(brief.questions), classes, wish.criterion, safe)
+        own = Tally(answers, labels, classes, wish.trees)
         reader = Reader(trader, deal, SecretKey(self._memory["purchase"]["secret"]), classes)
         if not deal.queries:
             trader.put(deal, self._memory["purchase"]["public"])
         while level := grower.level:
             number = len(grower.levels) - 1
-            most = (
-                grower.counts[level.wanted].max(axis=1)
-                if number
-                else [sum(each.rows for each in deal.listings.values())] * wish.trees
-            )
-            widths = np.frexp(np.minimum(most, sum(each.rows for each in deal.listings.values())))[1].astype(np.int64)
+            most = grower.counts[level.wanted].max(axis=1) if number else np.full(wish.trees, listed_rows)
+            widths = np.frexp(most.clip(max=listed_rows))[1].astype(np.int64)
             if number == len(deal.queries):
                 self._ask(deal, number, level, widths, brief)
             totals, yes = own.count(level)
