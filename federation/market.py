@@ -93,19 +93,20 @@ def buy(
     """
     began, asked = time.monotonic(), validate(_Asked, {"trees": trees, "criterion": criterion})
     options = validate(TableOptions, settings or {})
-    with _trading(Path(folder), charter, accept, confirm) as trader, _destination(Path(folder), out) as place:
-        own = Sheet.read(Path(data), target, options)
-        texts = [name for name, values in own.columns.items() if values.dtype == object]
-        held = Sheet.read(Path(test), target, options, texts=texts)
-        if differences := own.schema.differences(held.schema):
-            raise BractError(
-                f"The columns of {test} do not match those of {data}: {listed(differences)}.", "Correct them."
-            )
-        before(trader)
-        requestor = Requestor(trader, Path(folder), Wish(own, held, providers, asked.trees, asked.criterion))
-        bought = requestor.buy()
-        report.write(place, receipt := Receipt.of(bought, time.monotonic() - began), bought.model)
-        requestor.forget()
+    with _trading(Path(folder), charter, accept, confirm) as trader:
+        with _destination(Path(folder), out) as place:
+            own = Sheet.read(Path(data), target, options)
+            texts = [name for name, values in own.columns.items() if values.dtype == object]
+            held = Sheet.read(Path(test), target, options, texts=texts)
+            if differences := own.schema.differences(held.schema):
+                raise BractError(
+                    f"The columns of {test} do not match those of {data}: {listed(differences)}.", "Correct them."
+                )
+            before(trader)
+            requestor = Requestor(trader, Path(folder), Wish(own, held, providers, asked.trees, asked.criterion))
+            bought = requestor.buy()
+            report.write(place, receipt := Receipt.of(bought, time.monotonic() - began), bought.model)
+        requestor.forget()  # last, so that no interruption leads to a second purchase
         return place, receipt
 
 

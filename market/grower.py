@@ -8,7 +8,7 @@ from ..crypto.counts import Counts
 from ..crypto.fixed import Floats
 from ..proto.trades import MOST_LEVELS
 from .forest import Forest
-from .tally import MOST_CELLS, Answers, Level, Tally, Whole, breadth
+from .tally import Answers, Level, Tally, Whole, most_wanted
 
 Criterion = Literal["id3", "improved"]
 _LEAST_GAIN = 0.01
@@ -29,7 +29,7 @@ class Grower:
         """A child of fewer than `safe` rows is likely to make a provider refuse its split."""
         self._safe = safe if trees == 1 else 0
         self._trees, self._questions, self._criterion = trees, questions, criterion
-        self._most_wanted = max(trees, MOST_CELLS // (classes * breadth(trees, questions)))
+        self._most_wanted = most_wanted(trees, questions, classes)
         self.levels = [Level.of(0, none := np.zeros(0, np.int64), none, np.arange(trees), trees=trees, total=questions)]
         self.counts: Counts = np.zeros((trees, classes), np.int32)
         """By node and class. A child's follow from its parent's counts by question."""

@@ -16,7 +16,7 @@ from .forest import Forest
 from .model import Brief
 from .questions import answers_of
 from .sheet import Sheet
-from .tally import MOST_CELLS, Level, Tally, Whole, breadth
+from .tally import Level, Tally, Whole, most_wanted
 from .trader import Trader
 
 _logger = logging.getLogger(__name__)
@@ -82,11 +82,7 @@ class Sale:
             widths = parcels.whole(arrays["widths"], 1, BITS + 1, len(wanted))
         if not np.isin(parents, splittable).all() or any((np.diff(each) <= 0).any() for each in (parents, wanted)):
             raise Refused("the query splits a node twice, or one that is not of the trees that were bought")
-        if (
-            not 0
-            < len(wanted)
-            <= max(self._trees, MOST_CELLS // (len(self._brief.classes) * breadth(self._trees, total)))
-        ):
+        if not 0 < len(wanted) <= most_wanted(self._trees, total, len(self._brief.classes)):
             raise Refused("the query asks for no counts, or for too many")
         if not number and len(wanted) != self._trees:
             raise Refused("the first query is not for every root")

@@ -174,10 +174,8 @@ class Requestor:
             trader.wait(lambda: number < len(deal.queries) - 1 or trader.name in (*deal.awaited, *deal.lapsed))  # noqa: B023
             reader.add(deal.replies[number], widths, totals, yes)
             grower.take(totals, yes)
-        before, (after, counts) = (
-            grow(answers, labels, classes, wish.trees, wish.criterion).forest()[0],
-            grower.forest(),
-        )
+        before, _ = grow(answers, labels, classes, wish.trees, wish.criterion).forest()
+        after, counts = grower.forest()
         record = evaluation.appraise(deal.purchase.purchase, before, after, grower.levels, reader.totals)
         files.write(self._model, Model(brief, after, counts).to_bytes(), secret=True)
         self._memory["appraisal"] = {

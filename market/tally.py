@@ -14,7 +14,7 @@ from ..crypto.fixed import stream
 Whole = NDArray[np.int64]
 Answers = NDArray[np.uint8]
 """By row and question: 1 for yes."""
-MOST_CELLS = 2**25
+_MOST_CELLS = 2**25
 """The counts of one level."""
 
 
@@ -35,14 +35,19 @@ class Level:
         """A forest's nodes each draw a few of the `total` questions."""
         if trees == 1:
             return cls(parents, questions, wanted, None)
-        few = breadth(trees, total)
+        few = _breadth(trees, total)
         draws = stream(b"bract forest v1 %d" % number, 4 * few * len(wanted)).view("<u4")
         return cls(parents, questions, wanted, (draws % total).astype(np.int64).reshape(len(wanted), few))
 
 
-def breadth(trees: int, total: int) -> int:
+def _breadth(trees: int, total: int) -> int:
     """How many questions a node is counted by."""
     return total if trees == 1 else min(total, max(4, math.isqrt(total)))
+
+
+def most_wanted(trees: int, total: int, classes: int) -> int:
+    """How many nodes a level can have counted."""
+    return max(trees, _MOST_CELLS // (classes * _breadth(trees, total)))
 
 
 class Tally:
