@@ -136,7 +136,9 @@ def _parsed(settings: list[str] | None) -> dict[str, Any]:
 
 
 def _announce(folder: Path, receipt: "Receipt") -> None:
-    typer.echo(f"Accuracy went from {receipt.accuracy_before:.1%} to {receipt.accuracy_after:.1%}.")
+    typer.echo(
+        f"Accuracy went from {receipt.accuracy_before:.1%} to {receipt.accuracy_after:.1%}. {receipt.advice}".rstrip()
+    )
     for name, sale in receipt.providers.items():
         typer.echo(f"{name} gets a fee of {sale.fee:,} and a bonus of {sale.bonus:,}. {sale.note}".rstrip())
     typer.echo(f"It took {receipt.seconds:.0f} s. Rules: {folder / 'rules.txt'}\nReport: {folder / 'report.html'}")

@@ -1,5 +1,6 @@
 """A member's commands in a data market."""
 
+import logging
 import os
 import tempfile
 import time
@@ -25,7 +26,7 @@ from ..proto.config import Count
 from ..proto.contract import Contract
 from ..proto.errors import BractError, listed
 from ..proto.files import PathLike
-from ..proto.schema import Options, Tally, validate
+from ..proto.schema import Options, Tally, suggest, validate
 from ..proto.trades import MOST_TREES, Listing, Policy
 from ..report import purchase as report
 from ..report.folder import SUMMARY
@@ -33,6 +34,8 @@ from ..report.purchase import Receipt
 from ..tasks.training import TableOptions
 from .folders import occupied, require_keys
 from .site_party import ENROLL, Confirm, agreed
+
+_logger = logging.getLogger(__name__)
 
 
 class _Asked(Options):
@@ -67,6 +70,8 @@ def offer(
                 f"{rules.fewest_rows}.",
                 "Give more rows, or lower --fewest-rows.",
             )
+        for name in {*(rules.buyers or ())} - trader.log.charter.members.keys():
+            _logger.warning("The buyer %s is not a member. %s", name, suggest(name, trader.log.charter.members))
         provide(trader, sheet, price, rules)
 
 
@@ -99,9 +104,9 @@ def buy(
             texts = [name for name, values in own.columns.items() if values.dtype == object]
             held = Sheet.read(Path(test), target, options, texts=texts)
             if differences := own.schema.differences(held.schema):
-                raise BractError(
-                    f"The columns of {test} do not match those of {data}: {listed(differences)}.", "Correct them."
-                )
+                raise BractError(f"{test} does not match {data}: {listed(differences)}.", "Correct them.")
+            if Path(data).samefile(test):
+                raise BractError("The test file is the requestor's own.", "Hold rows back, and give those with --test.")
             before(trader)
             requestor = Requestor(trader, Path(folder), Wish(own, held, providers, asked.trees, asked.criterion))
             bought = requestor.buy()
@@ -130,11 +135,15 @@ def balances(
 def _destination(folder: Path, out: PathLike | None) -> Iterator[Path]:
     """A purchase that was killed may have its folder back."""
     memory = Memory(folder / "memory")
-    left = memory["out"].get("path")
-    with claimed(out, SUMMARY, prefix="market-", left=Path(os.fsdecode(left)) if left else None) as place:
-        memory["out"] = {"path": os.fsencode(place.absolute())}
+    left = {Path(os.fsdecode(each)) for each in memory["out"].values()}
+
+    def remember(paths: set[Path]) -> None:
+        memory["out"] = {str(number): os.fsencode(path) for number, path in enumerate(paths)}
+
+    with claimed(out, SUMMARY, prefix="market-", left=left) as place:
+        remember({place.absolute(), *(path for path in left if path.exists())})
         yield place
-        memory["out"] = {}
+        remember(left - {place.absolute()})
 
 
 @contextmanager
@@ -149,7 +158,7 @@ def _trading(folder: Path, charter: PathLike | None, accept: str | None, confirm
 def _look(
     folder: Path, charter: PathLike | None, accept: str | None, confirm: Confirm | None
 ) -> tuple[Contract, list[str]]:
-    """On a copy of the member's copy, since its `offer` may be running."""
+    """On a copy of the member's copy, since its `offer` may be running. It signs any consent that is due."""
     require_keys(folder, ENROLL)
     given = agreed(folder, Identity.read(folder), charter, accept, confirm)
     with tempfile.TemporaryDirectory() as temporary:

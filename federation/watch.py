@@ -42,7 +42,7 @@ def status(folder: PathLike = ".") -> Status:
             f"{folder} has no charter yet.", f"Run `bract {'client' if own == folder else 'admit'}` first."
         )
     if charter.terms.market:
-        raise BractError("A market has no rounds.", "Run `bract market list` or `bract market balance`.")
+        raise BractError("A market has no rounds.", "Run `bract audit` on the hub, or `bract market list` at a member.")
     membership = Membership(log.charter if log and log.charter.revision > charter.revision else charter)
     link: Link[GridStub] = Link(Identity.read(own), membership, SERVER, GridStub)
     try:

@@ -54,16 +54,18 @@ class Forest:
 
     def rules(self, questions: Sequence[Question], classes: Sequence[str], counts: Counts) -> Iterator[str]:
         """A line for each leaf of the first tree, from the one with the most rows."""
-        paths, leaves = [(0, list[str]())], []
+        paths, leaves = [(0, dict[object, str]())], []
         while paths:
             node, path = paths.pop()
             if (asked := self.asks[node]) < 0:
                 leaves.append((-int(counts[node].sum()), node, path))
             else:
-                paths += [
-                    (self.children[node] + yes, [*path, questions[asked].words(yes, questions)])
-                    for yes in (False, True)
-                ]
+                question = questions[asked]
+                # A later edge on the same side of a column is the tighter, and takes the earlier one's place.
+                about = asked if question.also or question.above is None else question.column
+                for yes in (False, True):
+                    paths.append((self.children[node] + yes, path | {(about, yes): question.words(yes, questions)}))
         for rows, node, path in sorted(leaves):
             label = self.votes[node].argmax()
-            yield f"IF {' AND '.join(path) or 'anything'} THEN {classes[label]} ({counts[node, label]} of {-rows} rows)"
+            condition = " AND ".join(path.values()) or "anything"
+            yield f"IF {condition} THEN {classes[label]} ({counts[node, label]} of {-rows} rows)"

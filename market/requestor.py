@@ -37,7 +37,7 @@ class Wish:
     own: Sheet
     test: Sheet
     providers: Sequence[str]
-    """With none named, all that have a listing."""
+    """With none named, all whose policy allows it."""
     trees: int
     criterion: Criterion
 
@@ -104,7 +104,8 @@ class Requestor:
                 return deal, Brief.model_validate_json(kept["brief"])
             if not deal.settlement:
                 raise BractError(
-                    f"{trader.name} has a purchase open with other files or options.",
+                    f"{trader.name} has a purchase open with other files or options: "
+                    f"--trees {deal.purchase.trees}, from {listed(deal.listings)}.",
                     "Run that command again to finish it, or wait until its deadline has passed.",
                 )
         listings = {name: trader.contract.listings[name] for name in self._chosen()}
@@ -114,7 +115,9 @@ class Requestor:
         purchase = Purchase(
             purchase=name,
             listings={provider: each.digest for provider, each in listings.items()},
-            table=wish.own.schema,
+            table=wish.own.schema.model_copy(
+                update={"classes": class_names([*wish.own.schema.classes, *wish.test.schema.classes])}
+            ),
             trees=wish.trees,
             key=sha256(public),
             evaluation=sha256(evaluation.to_bytes(salt)),
@@ -137,7 +140,13 @@ class Requestor:
             raise BractError("No other member offers a data set.", "Wait until one runs `bract market offer`.")
         for name in (name for name in self._wish.providers if name not in offered):
             raise BractError(f"{name!r:.70} offers no data set.", suggest(name, offered))
-        if len(chosen := sorted({*self._wish.providers} or offered)) > MOST_PROVIDERS:
+        refusals = {
+            name: trader.contract.listings[name].policy.refuses(trader.name, self._wish.trees) for name in offered
+        }
+        willing = [name for name in offered if not refusals[name]]
+        for name in (name for name in offered if refusals[name] and willing and not self._wish.providers):
+            _logger.info("Leaving out %s, since %s.", name, refusals[name])
+        if len(chosen := sorted({*self._wish.providers} or willing or offered)) > MOST_PROVIDERS:
             raise BractError(f"A purchase takes {MOST_PROVIDERS} providers.", "Name some with --provider.")
         return chosen
 

@@ -1,5 +1,7 @@
 """A member's lines to the ledger and the server, and its verified view of the contract."""
 
+import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -18,23 +20,25 @@ from ..proto.bract_pb2_grpc import DepotStub
 from ..proto.charter import Charter, sha256
 from ..proto.config import SERVER
 from ..proto.contract import Deal
-from ..proto.errors import BractError, Refused
+from ..proto.errors import BractError, Refused, listed
 from ..proto.records import Founding
 from .depot import MOST_BYTES, PARCEL
 
 Result = TypeVar("Result")
+_QUIET_SECONDS = 4
+_logger = logging.getLogger(__name__)
 
 
 class Trader:
     def __init__(self, folder: Path, charter: Charter, copy: Path | None = None) -> None:
-        """Its copy of the ledger is in its `folder`, unless it only looks."""
+        """Its copy of the ledger is in its `folder`, unless another place for that is given."""
         if not charter.terms.market:
             raise BractError("The charter is for training, not for a market.", "Give the hub's terms a table [market].")
         self.identity, self.log = Identity.read(folder), Log(charter)
         self.ledger = LedgerClient(self.identity, self.log, Store(copy or folder, writable=True))
         assert self.log.transcript.contract
         self.name, self.contract = self.identity.name, self.log.transcript.contract
-        self._standing = None if copy else Standing(folder, self.identity, self.ledger)
+        self._standing = Standing(folder, self.identity, self.ledger)
         self._link: Link[DepotStub] = Link(self.identity, self.log.transcript.membership, SERVER, DepotStub)
         self.watch: Callable[[], object] = bool
         """Called while it waits. It may raise."""
@@ -45,17 +49,20 @@ class Trader:
 
     def wait(self, until: Callable[[], object] = lambda: True) -> None:
         """Follow the ledger, and witness its blocks."""
-        pause = 0.005
+        pause, remark = 0.005, time.monotonic() + _QUIET_SECONDS
         while True:
             self.ledger.sync()
             if self.log.transcript.run.get(Founding):
-                if self._standing:
-                    self._standing.consider_proposal()
-                    self.ledger.cosign()
-                    if objection := self._standing.objection:
-                        raise BractError(f"{self.name} cannot trade: {objection}.", "Give the hub's latest charter.")
+                self._standing.consider_proposal()
+                self.ledger.cosign()
+                if objection := self._standing.objection:
+                    raise BractError(f"{self.name} cannot trade: {objection}.", "Give the hub's latest charter.")
                 if until():
                     return
+            if time.monotonic() > remark:
+                remark, seconds = math.inf, self.log.charter.terms.deadline
+                for deal in (deal for deal in self.contract.open.values() if deal.requestor == self.name):
+                    _logger.info("Waiting for %s, for at most %g s.", listed(deal.awaited) or "the server", seconds)
             self.watch()
             time.sleep(pause := min(0.25 if not self.contract.open else 0.03, 1.3 * pause))
 

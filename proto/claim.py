@@ -1,7 +1,7 @@
 """Claiming a folder for results."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
@@ -12,17 +12,17 @@ from .files import PathLike
 
 
 @contextmanager
-def claimed(out: PathLike | None, first: str, *, prefix: str = "", left: Path | None = None) -> Iterator[Path]:
+def claimed(out: PathLike | None, first: str, *, prefix: str = "", left: Container[Path] = ()) -> Iterator[Path]:
     """A folder that holds no other run, and that no run begun at the same moment can take. It gets the file `first`.
 
-    `left` is the one that the caller had claimed when it was last interrupted.
+    `left` are those that the caller had claimed when it was interrupted.
     """
     stamp = f"{prefix}{datetime.now():%Y%m%d-%H%M%S}"
     choices = [Path(out)] if out else (Path("runs", f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
     for folder in choices:
         new = not folder.exists()
         try:
-            is_own = folder.absolute() == left
+            is_own = folder.absolute() in left
             if not (new or is_own) and (folder.is_file() or any(folder.iterdir())):
                 continue
             folder.mkdir(parents=True, exist_ok=True)

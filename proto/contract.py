@@ -172,22 +172,16 @@ class Contract:
         if deal.escrow > self.balance(requestor):
             raise Refused(
                 f"it needs {deal.escrow:,} credits in escrow, and {requestor} has {self.balance(requestor):,}",
-                "Buy from fewer providers, or sell data first.",
+                "Buy from fewer providers, or sell data first. See also the terms market.credits and market.bonus.",
             )
         return deal
 
 
 def _check_listing(name: str, listing: Listing, requestor: str, purchase: Purchase) -> None:
-    policy = listing.policy
-    if policy.buyers is not None and requestor not in policy.buyers:
-        raise Refused(f"the rule `buyers` in the policy of {name} leaves {requestor} out", "Buy from others.")
-    if purchase.trees > policy.trees:
-        raise Refused(
-            f"the rule `trees` in the policy of {name} allows {policy.trees}, not {purchase.trees}",
-            "Ask for fewer trees, or buy from others.",
-        )
+    if objection := listing.policy.refuses(requestor, purchase.trees):
+        raise Refused(f"the policy of {name} refuses: {objection}", "Name other providers with --provider.")
     if differences := purchase.table.differences(listing.table):
         raise Refused(
-            f"the columns of {name} do not match those of {requestor}: {listed(differences)}",
-            "Give the files the same columns.",
+            f"the table of {name} does not match that of {requestor}: {listed(differences)}",
+            "Give the files the same columns, and the classes the same names.",
         )

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from .charter import Digest, sha256
 from .config import Count, SiteName
+from .errors import listed
 from .schema import Frozen, Tally, Text
 
 MOST_COLUMNS, MOST_CLASSES, MOST_TREES, MOST_PROVIDERS, MOST_LEVELS = 4096, 100, 200, 50, 100
@@ -21,6 +22,8 @@ class Schema(Frozen):
     def differences(self, other: "Schema") -> list[str]:
         """What keeps `other`'s rows from standing beside these. Names are compared as `column_key` gives them."""
         found = [f"its target is {other.target!r}, not {self.target!r}"] * (other.target != self.target)
+        if {*map(str.casefold, self.classes)}.isdisjoint(map(str.casefold, other.classes)):
+            found += [f"none of its classes ({listed(other.classes, 4)}) is among {listed(self.classes, 4)}"]
         found += [f"it lacks {name!r}" for name in self.columns if name not in other.columns]
         found += [f"it has {name!r} too" for name in other.columns if name not in self.columns]
         kinds = ((name, kind, other.columns.get(name, kind)) for name, kind in self.columns.items())
@@ -36,6 +39,12 @@ class Policy(Frozen):
     """The most in one purchase."""
     fewest_rows: Tally = 5
     """The provider refuses a split that leaves a child with fewer of its rows."""
+
+    def refuses(self, requestor: str, trees: int) -> str | None:
+        """The rule that a purchase would break, if any."""
+        if self.buyers is not None and requestor not in self.buyers:
+            return f"its rule `buyers` leaves {requestor} out"
+        return f"its rule `trees` allows {self.trees}, not {trees}" if trees > self.trees else None
 
 
 class _Trade(Frozen):

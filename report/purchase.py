@@ -45,6 +45,12 @@ class Receipt(Frozen):
     seconds: float
     classes: Classes
 
+    @property
+    def advice(self) -> str:
+        if self.accuracy_after >= self.accuracy_before:
+            return ""
+        return "That is worse than your rows alone give. Buy again without any provider that contributed nothing."
+
     @classmethod
     def of(cls, bought: Bought, seconds: float) -> "Receipt":
         deal, model, evaluation, found = bought.deal, bought.model, bought.evaluation, bought.appraisal
@@ -84,7 +90,11 @@ def _note(deal: Deal, provider: str) -> str:
         return f"It objected that {objection.reason}."
     if not deal.agrees(provider):
         return "The two sides did not sign the same figures, so it got the price alone."
-    return "" if deal.appraisals[provider].contributions[provider] else "Its labels are not clearly above chance."
+    return (
+        ""
+        if deal.appraisals[provider].contributions[provider]
+        else "On this test file, its labels are not clearly above chance."
+    )
 
 
 def write(out: Path, receipt: Receipt, model: Model) -> None:

@@ -114,8 +114,9 @@ def test_an_overdraft_a_second_tree_and_an_early_disclosure_are_refused(charter)
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"buyers": ["c"]}, "rule `buyers` in the policy of b"),
-        ({"trees": 2}, "rule `trees` in the policy of b allows 1"),
+        ({"buyers": ["c"]}, "policy of b refuses: its rule `buyers`"),
+        ({"trees": 2}, "rule `trees` allows 1"),
+        ({"table": TABLE.model_copy(update={"classes": ["0", "1"]})}, "none of its classes"),
         (
             {"table": TABLE.model_copy(update={"columns": {"x": "text", "w": "number"}})},
             "lacks 'w'.*'y' too.*'x' is number",

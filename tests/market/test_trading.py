@@ -9,6 +9,7 @@ import pytest
 
 import cheats
 import hooks
+from bract import federation
 from bract.audit import audit
 from bract.decisions import predict
 from bract.federation import market
@@ -154,3 +155,16 @@ def test_bad_purchases_move_no_money_and_bad_providers_get_no_bonus(tmp_path, mo
 
         fair.processes[honest].terminate()
         assert fair.exit_status(honest) == 0 and honest not in fair.call(market.listings)
+
+
+def test_members_that_only_look_can_admit_a_newcomer(tmp_path):
+    with Fair(tmp_path) as fair:
+        fair.start("ledger"), fair.start("server"), fair.call(market.balances)
+        amended = federation.admit(fair.hub, [fair.enroll("late")])
+        fair.hear("server", "adds late")
+        for name in FOUR[:3]:
+            market.listings(tmp_path / name, charter=fair.give(name, fair.first)[1], accept=fair.first.fingerprint)
+            federation.approve(tmp_path / name, charter=fair.hub / "charter.json", accept=amended.fingerprint)
+            market.listings(tmp_path / name)
+        found = market.balances(tmp_path / "late", charter=fair.hub / "charter.json", accept=amended.fingerprint)
+    assert found["late"] == (100_000, 0)
