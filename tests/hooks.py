@@ -59,7 +59,7 @@ def pause(root, *rounds):
         number = len(self._transcript.rounds) + 1
         while number in rounds and not (root / f"go-{number}").exists():
             (root / f"paused-{number}").touch()
-            self.propose()
+            self.clerk.propose()
             self._ledger.sync()
             time.sleep(0.05)
         self._ledger.sync()
