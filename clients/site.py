@@ -185,7 +185,10 @@ class Site:
             )
         if preview := self._learner.preview(self._held.model):
             files.write(self._folder / files.PREVIEW, preview.model_dump_json().encode(), secret=True)
-        if confusion := self._learner.confusion(self._held.model):
+        # A task that judges its model in a way of its own may not answer with a score for each class.
+        result = self._transcript.run.all(Result).get(self._name)
+        is_classifier = "macro_f1" in (result.metrics if result else self._learner.metrics(self._held.model))
+        if is_classifier and (confusion := self._learner.confusion(self._held.model)):
             files.write(self._folder / files.CONFUSION, confusion.model_dump_json().encode(), secret=True)
         if self._own:
             files.write(self._folder / files.OWN_MODEL, self._own[0], secret=True)

@@ -146,7 +146,7 @@ class Task(ABC, Generic[Data]):
         return swapped
 
     def confusion(self, model: "nn.Module", data: Data) -> Confusion | None:
-        """A classifier's answers on the test data, for the report's table of classes."""
+        """A classifier's answers on the test data, for the report's table of classes. It needs a metric `macro_f1`."""
         return None
 
     def preview(self, model: "nn.Module", data: Data) -> Preview | None:
