@@ -36,7 +36,7 @@ from .holding import Holding
 from .learner import Learner
 from .memory import Groups
 from .pacer import Pacer
-from .respondent import Respondent
+from .respondent import Respondent, require_hash
 
 
 class Participant:
@@ -174,7 +174,7 @@ class Participant:
 
     def answer(self, round: Round, payloads: list[bytes]) -> list[bytes]:
         intake, parameters = round[Intake], round[Opening].parameters
-        _require_hash(payloads, intake.products, *filter(None, [intake.progress]))
+        require_hash(payloads, intake.products, *filter(None, [intake.progress]))
         if round.get(Weighing):
             raise Refused(f"round {round.number} is past its inner products")
         count, progress = len(intake.sites), []
@@ -196,7 +196,7 @@ class Participant:
         sites, opening = round[Intake].sites, round[Opening]
         if round.charter.terms.scoring != "open":
             raise Refused("the charter does not open single updates")
-        _require_hash(payloads, *(round.all(Update)[site].payload for site in sites))
+        require_hash(payloads, *(round.all(Update)[site].payload for site in sites))
         if self._name in round.all(Scores):
             return
         self._held.require_current()
@@ -216,7 +216,7 @@ class Participant:
             self._ledger.append(Vote(round=round.number, accept=False, model=None, error_before=None, error_after=None))
 
     def vote(self, round: Round, payloads: list[bytes]) -> None:
-        _require_hash(payloads, round[Weighing].sum)
+        require_hash(payloads, round[Weighing].sum)
         if self._name in round.all(Vote):
             return
         self._held.require_current()
@@ -243,7 +243,7 @@ class Participant:
     def follow(self, round: Round, payloads: list[bytes]) -> None:
         """Add the sum of a round that has closed without this site's vote."""
         if round[Outcome].verdict == "accepted" and self._held.is_behind:
-            _require_hash(payloads, round[Weighing].sum)
+            require_hash(payloads, round[Weighing].sum)
             if self._held.holds(round.number - 1):
                 self._open(round, payloads)
                 self._held.follow_ledger()
@@ -251,7 +251,7 @@ class Participant:
                 self._held.require_current()
 
     def find(self, round: Round, payloads: list[bytes]) -> None:
-        _require_hash(payloads, round[Probe].projections)
+        require_hash(payloads, round[Probe].projections)
         sites = round[Intake].sites
         over = self._key().oversized(payloads[0], len(sites), sketched=bool(round[Intake].products))
         self._ledger.append(Finding(round=round.number, oversized=list(compress(sites, over))))
@@ -304,11 +304,6 @@ def accepts(before: float | None, after: float | None, tolerance: float) -> bool
 
 def _claim(value: float | None) -> float | None:
     return value if value is not None and 0 <= value <= LARGEST_CLAIM else None
-
-
-def _require_hash(payloads: list[bytes], *digests: str | None) -> None:
-    if (*map(sha256, payloads),) != digests:
-        raise Refused("the server's ciphertext is not the one on the ledger")
 
 
 def _has_implied_norm(round: Round, mean: Floats) -> bool:

@@ -39,9 +39,13 @@ class Respondent:
             raise Refused("no census is due")
         if not census.sum:
             return "there is no sum, since too few sites gave statistics to hide each other"
-        if [*map(sha256, payloads)] != [census.sum]:
-            raise Refused("the server's ciphertext is not the one on the ledger")
+        require_hash(payloads, census.sum)
         size = len(learner.statistics) * wide.DIGITS
         totals = wide.from_digits(self._key().open_sum(payloads[0], size)[:size])
         self._held.begin(learner.scaled(totals))
         return learner.doubt(totals) if learner.name in census.sites else None
+
+
+def require_hash(payloads: list[bytes], *digests: str | None) -> None:
+    if (*map(sha256, payloads),) != digests:
+        raise Refused("the server's ciphertext is not the one on the ledger")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,6 @@ class Sheet:
     lines: NDArray[np.int64]
     columns: dict[str, Floats | Texts]
     """By `column_key`. A missing number is NaN. A text is its `class_key`, and empty if it is missing."""
-    spelt: dict[str, str]
     idle: list[str]
     """The columns that number or name the rows."""
     target: str
@@ -52,9 +52,9 @@ class Sheet:
         distinct = (name for name in names if 2 * len(pd.unique(columns[name][:200])) > min(len(labels), 200))
         idle = [name for name in distinct if not kind_of([table.cells[name]])]
         columns = {name: columns[name][kept] for name in names}
-        return cls(path, table.cells.index.to_numpy()[kept], columns, table.spelt, idle, key, labels[kept])
+        return cls(path, table.cells.index.to_numpy()[kept], columns, idle, key, labels[kept])
 
-    @property
+    @cached_property
     def schema(self) -> Schema:
         if len(classes := class_names(self.labels)) > MOST_CLASSES:
             raise BractError(

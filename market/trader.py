@@ -42,7 +42,6 @@ class Trader:
         self._link: Link[DepotStub] = Link(self.identity, self.log.transcript.membership, SERVER, DepotStub)
         self.watch: Callable[[], object] = bool
         """Called while it waits. It may raise."""
-        self.bytes_down = 0
 
     def close(self) -> None:
         self.ledger.close()
@@ -90,7 +89,6 @@ class Trader:
         payload = self._call(fetch)
         if len(digests) == 1 and sha256(payload) != digests[0]:
             raise Refused("the server's payload is not the one on the ledger")
-        self.bytes_down += len(payload)
         return payload
 
     def send(self, deal: Deal, message: bytes) -> dict[str, str]:

@@ -96,11 +96,11 @@ def usable_columns(tables: Sequence[Table], target: str, most: int) -> dict[str,
 
 def kind_of(columns: "list[pd.Series[str]]") -> str | None:
     """Whether a column, as each site has it, is of "features", of "categories" or of no use."""
-    samples = [each[~is_missing(each)] for each in (column.iloc[:2000] for column in columns)]
+    samples = [each[~is_missing(each)] for each in (column.iloc[:_SAMPLE] for column in columns)]
     cells = pd.concat(samples)
     if cells.empty:
         return None
-    if (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5:
+    if _are_mostly_text(cells):
         if cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 2):
             return "categories"
         # Numbers such as (1.5) or 12% are not left out in silence: reading them names the cell.
@@ -117,4 +117,8 @@ def cells_in(tables: Sequence[Table], name: str) -> "list[pd.Series[str]]":
 def is_text(tables: Sequence[Table], name: str) -> bool:
     cells = pd.concat([each.iloc[:: 1 + len(each) // _SAMPLE] for each in cells_in(tables, name)])
     cells = cells[~is_missing(cells)]
-    return bool(len(cells) and (is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5)
+    return len(cells) > 0 and _are_mostly_text(cells)
+
+
+def _are_mostly_text(cells: "pd.Series[str]") -> bool:
+    return bool((is_number(cells, ".") | is_number(cells, ",")).mean() <= 0.5)
