@@ -8,9 +8,9 @@ from ..crypto import rounds
 from ..crypto.cipher import Calculator, Received
 from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
-from ..proto.charter import sha256
+from ..proto.blobs import Blob, Payload, digest_of
 from ..proto.errors import BractError, Refused
-from ..proto.records import Census, Entry, Intake, Opening, Outcome, Probe, Sketch, Statistics, Update, Weighing
+from ..proto.records import Census, Entry, Intake, Outcome, Probe, Sketch, Statistics, Update, Weighing
 from ..proto.transcript import Round, Transcript
 
 
@@ -26,7 +26,7 @@ class Recomputation:
         self._calculator: Calculator[Any] = PlainCalculator()
         self._evaluation: str | None = None
         self._updates: rounds.Updates | None = None
-        self._heading = b""
+        self._heading: Payload = b""
         self.rounds = 0
         """How many have been redone."""
 
@@ -39,7 +39,7 @@ class Recomputation:
             case Intake() as intake:
                 self._updates = updates = self._load(round)
                 if updates is not None and intake.products:
-                    redone = rounds.products(self._calculator, updates, round, intake.check_seed)
+                    redone = rounds.products(self._calculator, updates, intake.check_seed)
                     _expect(intake.products, redone, "inner products")
                 if updates is not None and intake.progress:
                     _expect(intake.progress, rounds.progress(self._calculator, updates, self._heading), "progress")
@@ -68,7 +68,7 @@ class Recomputation:
             if round[Intake].products:
                 payloads.append(self._read(round.all(Sketch)[site].payload, f"a sketch of {site}"))
             try:
-                return self._calculator.receive(round[Opening].parameters, *payloads)
+                return rounds.receive(self._calculator, round, *payloads)
             except Refused as refusal:
                 raise Refused(f"the server takes in a malformed update of {site}: {refusal}") from None
 
@@ -87,19 +87,19 @@ class Recomputation:
                 raise
             return None
 
-    def _read(self, digest: str, what: str) -> bytes:
-        path = self._folder / digest
+    def _read(self, digest: str, what: str) -> Blob:
+        payload = Blob(path := self._folder / digest)
         try:
-            payload = path.read_bytes()
+            found = payload.digest
         except OSError as error:
             raise _Missing(
                 f"Cannot read {what}, {path}: {error.strerror}.", "Get the server's whole `payloads` folder."
             ) from None
-        if sha256(payload) != digest:
+        if found != digest:
             raise BractError(f"{path} has been changed: it is not {what}.", "Get the server's `payloads` folder again.")
         return payload
 
 
-def _expect(recorded: str, redone: bytes, what: str) -> None:
-    if sha256(redone) != recorded:
+def _expect(recorded: str, redone: Payload, what: str) -> None:
+    if digest_of(redone) != recorded:
         raise Refused(f"what the server gave the sites to decrypt is not the {what} of their updates")

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain
 from queue import Empty, Full, Queue, SimpleQueue
@@ -12,14 +12,17 @@ import grpc
 
 from ..crypto.link import Link
 from ..proto import steps
+from ..proto.blobs import joined
+from ..proto.bract_pb2 import Frame
 from ..proto.bract_pb2_grpc import GridStub
 from ..proto.config import SERVER
 from ..proto.errors import BractError, Refused
 from ..proto.flower import ClientApp, Context, Error, Message, RecordDict, enter
-from ..proto.frames import from_frames, to_frames
+from ..proto.frames import array_frames, from_frames, to_frames
 from ..proto.steps import Step
 from .site import Site
 
+_Outbox = SimpleQueue[Iterable[Frame] | None]
 _IDLE_SECONDS = 1
 """How often a site with nothing to do looks at the ledger."""
 _logger = logging.getLogger(__name__)
@@ -30,7 +33,7 @@ def client_app(site: Site) -> ClientApp:
 
     def handler(step: Step) -> Callable[[Message, Context], Message]:
         def handle(message: Message, context: Context) -> Message:
-            round, payloads = steps.round_of(message.content), steps.payloads_of(message.content)
+            round, payloads = steps.round_of(message.content), [*map(bytes, steps.payloads_of(message.content))]
             message.content = RecordDict()  # so that the site can let go of a sum once it has decrypted it
             try:
                 return Message(steps.wrap(round, site.respond(step, round, payloads)), reply_to=message)
@@ -55,8 +58,10 @@ class _Line:
     def __init__(self, site: Site) -> None:
         self._link: Link[GridStub] = Link(site.identity, site.membership, SERVER, GridStub)
         self._limit = site.message_limit
-        self._inbox: Queue[tuple[Message, SimpleQueue[Message | None]] | BractError | None] = Queue(maxsize=1)
-        site.wake = self._wake
+        self._inbox: Queue[tuple[Message, _Outbox] | BractError | None] = Queue(maxsize=1)
+        self._outbox: _Outbox = SimpleQueue()
+        self._ahead: list[bytes] = []
+        site.wake, site.participant.upload = self._wake, self._send_ahead
         self._closed = threading.Event()
         self._hang_up: Callable[[], object] = lambda: None
         self._thread = threading.Thread(target=self._keep_dialling, daemon=True)
@@ -71,13 +76,24 @@ class _Line:
         if isinstance(item, BractError):
             raise item
         if item:
-            item[1].put(reply_to(item[0]))
+            self._outbox, self._ahead = item[1], []
+            self._outbox.put(to_frames(reply_to(item[0]), self._ahead))
+            self._ahead = []
         return bool(item)
 
     def close(self) -> None:
         self._closed.set()
         self._hang_up()
         self._thread.join(5)
+
+    def _send_ahead(self, pieces: Iterable[bytes]) -> bytes:
+        def sent() -> Iterator[bytes]:
+            for frame in array_frames(pieces):
+                self._outbox.put([frame])
+                yield frame.data
+
+        self._ahead.append(joined(sent()))
+        return self._ahead[-1]
 
     def _wake(self) -> None:
         with suppress(Full):  # a site looks before it answers
@@ -91,8 +107,8 @@ class _Line:
             self._post(error)
 
     def _attend(self) -> None:
-        replies: SimpleQueue[Message | None] = SimpleQueue()
-        stream = self._link.stub.Attend(chain.from_iterable(map(to_frames, iter(replies.get, None))))
+        replies: _Outbox = SimpleQueue()
+        stream = self._link.stub.Attend(chain.from_iterable(iter(replies.get, None)))
         self._hang_up = stream.cancel
         try:
             for message in () if self._closed.is_set() else from_frames(stream, self._limit):
@@ -109,7 +125,7 @@ class _Line:
             replies.put(None)
             stream.cancel()
 
-    def _post(self, item: tuple[Message, SimpleQueue[Message | None]] | BractError) -> None:
+    def _post(self, item: tuple[Message, _Outbox] | BractError) -> None:
         while not self._closed.is_set():
             with suppress(Full):
                 return self._inbox.put(item, timeout=0.2)

@@ -1,7 +1,8 @@
 """A site's part in a round: its update, its sketch, and what it decrypts. Asked twice, it gives the same answer."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..crypto import gram
 from ..crypto.cipher import SiteKey, product
 from ..crypto.fixed import NORM, Floats, length, quantise
 from ..proto import steps
+from ..proto.blobs import joined
 from ..proto.charter import sha256
 from ..proto.errors import Refused
 from ..proto.records import (
@@ -51,6 +53,8 @@ class Participant:
     ) -> None:
         """In an asynchronous run, the `pacer` does the training."""
         self._pacer = pacer
+        self.upload: Callable[[Iterable[bytes]], bytes] = joined
+        """Joins an update's ciphertexts. A transport can put in one that also sends each as it comes."""
         self._learner, self._name, self._ledger, self._transcript = learner, learner.name, ledger, ledger.transcript
         self._memory, self._key, self._held = memory, key, held
         self._errors: dict[str | None, float | None] = {}
@@ -95,7 +99,9 @@ class Participant:
     def train(self, round: Round, _: list[bytes]) -> list[bytes]:
         if self._name in round.all(Abstention):
             return []
-        if not self._has_update(round):
+        if self._has_update(round):
+            payload = self._memory["update"]["payload"]
+        else:
             if self._name in round.all(Update):
                 return self._abstain(round, "it has lost the update that it signed")
             if self._name not in round[Opening].sites or round.get(Challenge) or round.get(Intake):
@@ -103,10 +109,11 @@ class Participant:
             self._held.require_current()
             if self._pacer and not self._pacer.has_offered(round):
                 return self._abstain(round, "it has lost the update that it offered")
-            if fault := self._make_update(round[Opening]):
-                return self._abstain(round, fault)
+            if isinstance(made := self._make_update(round[Opening]), str):
+                return self._abstain(round, made)
+            payload = made
         self._ledger.append(Update.model_validate_json(self._memory["update"]["record"]))
-        return [self._memory["update"]["payload"]]
+        return [payload]
 
     def _has_update(self, round: Round) -> bool:
         """A site that was restored from a backup can have signed one, and not have it."""
@@ -120,8 +127,8 @@ class Participant:
             self._ledger.append(Abstention(round=round.number, reason=reason))
         return []
 
-    def _make_update(self, opening: Opening) -> str | None:
-        """Train, and put the update on disk, so that the site never gives two for one round. Or say what is wrong."""
+    def _make_update(self, opening: Opening) -> bytes | str:
+        """Train, and put the update on disk, so that the site never signs two for one round. Or say what is wrong."""
         key, conduct, layout, number = self._key(), self._learner.conduct, self._learner.layout, opening.round
         if not self._learner.size:
             return "it has no training examples"
@@ -139,7 +146,7 @@ class Participant:
         del update  # it can be gigabytes
         layout.carry(residue, opening)
         whole = conduct.steps(whole, number)
-        payload = conduct.payload(whole, key.encrypt, number)
+        payload = conduct.payload(whole, partial(key.encrypt, gather=self.upload), number)
         record = Update(
             round=number,
             model=opening.model,
@@ -152,7 +159,7 @@ class Participant:
         )
         kept = {"record": record.model_dump_json().encode(), "payload": payload, **self._learner.left}
         self._memory["update"] = {**kept, "residue": residue.data, "steps": whole.astype("<i4").data}
-        return None
+        return payload
 
     def sketch(self, round: Round, _: list[bytes]) -> list[bytes]:
         challenge = round[Challenge]

@@ -54,7 +54,7 @@ class Site:
         if self._referee.lobby:
             worker = Background(learner.twin(), lambda: self.wake())
             self._pacer = Pacer(learner, self._referee, self._ledger, self._memory, self._held, worker)
-        self._participant = Participant(
+        self.participant = Participant(
             learner, self._ledger, self._memory, lambda: self._keys.key, self._held, self._pacer
         )
         files.write(folder / files.CLEANING, learner.cleaning.model_dump_json().encode(), secret=True)
@@ -113,18 +113,18 @@ class Site:
             Step.KEY: lambda _, payloads: self._keys.accept(payloads),
             Step.SHARE: lambda _, payloads: self._held.snapshot(b"".join(payloads)[:256].decode(errors="replace")),
             Step.CATCH_UP: self._catch_up,
-            **self._participant.handlers,
+            **self.participant.handlers,
             Step.COSIGN: lambda *_: self._ledger.cosign(),
             Step.TEST: self._test,
         }
         if round in self._referee.unreplayed:  # other code than this site's gave the weights
-            handlers[Step.VOTE] = self._participant.decline
+            handlers[Step.VOTE] = self.participant.decline
         records = self._transcript.round(round)
         if step not in handlers:
             raise Refused("the run has not ended")
         if self._pacer and (records.get(Outcome) or (step is Step.ANSWER and records.get(Weighing))):
             if step is Step.VOTE and round not in self._referee.unreplayed:  # the round did not need to wait
-                self._participant.follow(records, payloads)
+                self.participant.follow(records, payloads)
             reply = None
         elif records.get(Outcome):
             raise Refused(f"round {round} has closed since it was asked")
@@ -142,7 +142,7 @@ class Site:
         unready = not self._transcript.rounds and self._name not in self._transcript.run.all(Ready)
         uncounted = unready and self._learner.statistics is not None
         if unready and not uncounted:
-            self._ledger.append(self._participant.ready())
+            self._ledger.append(self.participant.ready())
         needs = {Step.KEY: self._keys.lacks_key, Step.COUNT: uncounted, Step.CATCH_UP: self._held.is_behind}
         return [step.encode() for step, needed in needs.items() if needed]
 

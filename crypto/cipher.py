@@ -9,14 +9,16 @@ A small update is encrypted for multiplying from the start, and is its own sketc
 are exact, and so do not depend on the server's secret.
 """
 
-import io
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from ..proto.blobs import Gather, Payload, joined
 from .fixed import CHUNK, NORM, Floats, chunk_count, from_chunks, signs, stream, to_chunks
 
 Chunk = TypeVar("Chunk")
@@ -26,6 +28,8 @@ BUCKETS = 4
 EXACT = 2 * BUCKETS
 """The most chunks that a small update has."""
 PROJECTIONS = 32
+_HELD = 2**24
+"""Up to this many values in all, a round's updates stay parsed in memory, at 16 bytes a value."""
 _MISMATCH = 16
 """In steps: 30 times a projection's noise, and a 65,000th of the bound."""
 
@@ -73,26 +77,20 @@ def _directions(seed: bytes, count: int) -> Floats:
     return signs(seed + b"directions", count * CHUNK).reshape(count, CHUNK).astype(np.float64)
 
 
-def _joined(pieces: Iterable[bytes]) -> bytes:
-    """Unlike `join`, it holds one piece at a time, and so touches half the memory."""
-    whole = io.BytesIO()
-    whole.writelines(pieces)
-    return whole.getvalue()
-
-
 class SiteKey(ABC):
     """The sites' side: it encrypts and decrypts."""
 
-    def encrypt(self, steps: Floats) -> bytes:
-        """The payload of an update in whole steps."""
-        return _joined(self._encrypt(chunk, for_products=is_small(len(steps))) for chunk in to_chunks(steps))
+    def encrypt(self, steps: Floats, gather: Callable[[Iterable[bytes]], bytes] = joined) -> bytes:
+        """The payload of an update in whole steps. `gather` gets each ciphertext as it is made."""
+        return gather(self._encrypt(to_chunks(steps), chunk_count(len(steps)), for_products=is_small(len(steps))))
 
     def encrypt_sketch(self, steps: Floats, seed: bytes) -> bytes:
         return b"" if is_small(len(steps)) else self.encrypt_heading(steps, seed)
 
     def encrypt_heading(self, steps: Floats, seed: bytes) -> bytes:
         """A vector that is only multiplied with the updates, and never added."""
-        return _joined(self._encrypt(bucket, for_products=True) for bucket in _sketched(steps, seed))
+        buckets = _sketched(steps, seed)
+        return joined(self._encrypt(buckets, len(buckets), for_products=True))
 
     def open_progress(self, payload: bytes, count: int) -> Floats:
         """The products of `count` updates with a heading. Like the others, they still have their noise."""
@@ -123,7 +121,7 @@ class SiteKey(ABC):
         return [bool(square > 4) for square in squares]
 
     @abstractmethod
-    def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes: ...
+    def _encrypt(self, chunks: Iterable[Floats], count: int, *, for_products: bool) -> Iterator[bytes]: ...
 
     @abstractmethod
     def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats: ...
@@ -138,65 +136,69 @@ class Received(Generic[Chunk]):
     """A well-formed update, and the sketch that its site gave for it, if one was asked for."""
 
     parameters: int
-    chunks: list[Chunk]
+    chunks: Callable[[], Iterable[Chunk]]
     sketch: list[Chunk]
+    differences: list[Chunk]
+    """Between that sketch and the true one."""
 
 
 class Calculator(ABC, Generic[Chunk]):
     """The server's side: it adds and multiplies, and has no way to decrypt."""
 
-    def receive(self, parameters: int, update: bytes, sketch: bytes | None = None) -> Received[Chunk]:
-        """Parse an update, or raise `Refused`."""
-        chunks = list(self._load(update, chunk_count(parameters), for_products=is_small(parameters)))
-        if is_small(parameters):
-            return Received(parameters, [*map(self._for_sum, chunks)], [] if sketch is None else chunks)
-        buckets = [] if sketch is None else list(self._load(sketch, BUCKETS, for_products=True))
-        return Received(parameters, chunks, buckets)
+    def __init__(self, gather: Gather = joined) -> None:
+        """`gather` makes a sum's payload."""
+        self._gather = gather
 
-    def products(self, updates: Sequence[Received[Chunk]], sketch_seed: bytes, check_seed: bytes) -> bytes:
+    def receive(
+        self, parameters: int, update: Payload, sketch: Payload | None = None, seed: bytes = b"", *, among: int = 1
+    ) -> Received[Chunk]:
+        """Parse one of `among` updates, and its sketch by that `seed`, or raise `Refused`."""
+        parse = partial(self._load, update, chunk_count(parameters), for_products=is_small(parameters))
+        if is_small(parameters):
+            whole = [*parse()]
+            return Received(parameters, partial(map, self._for_sum, whole), [] if sketch is None else whole, [])
+        chunks: Callable[[], Iterable[Chunk]] = [*parse()].copy if parameters * among <= _HELD else parse
+        if sketch is None:
+            deque(chunks(), maxlen=0)
+            return Received(parameters, chunks, [], [])
+        true, given = _sketch(chunks(), parameters, seed, self._add), [*self._load(sketch, BUCKETS, for_products=True)]
+        differences = [self._add(one, self._for_sum(other), False) for one, other in zip(true, given, strict=True)]
+        return Received(parameters, chunks, given, differences)
+
+    def products(self, updates: Sequence[Received[Chunk]], check_seed: bytes) -> bytes:
         """What `open_products` reads. Sites must not have known `check_seed` when they gave their sketches."""
         products = self._multiply([update.sketch for update in updates], pairs(len(updates)))
-        if is_small(updates[0].parameters):
-            return products
-        differences = [
-            self._add(true, self._for_sum(given), False)
-            for update in updates
-            for true, given in zip(
-                _sketch(update.chunks, update.parameters, sketch_seed, self._add), update.sketch, strict=True
-            )
-        ]
-        return products + self._project(differences, _directions(check_seed, 1))
+        differences = [difference for update in updates for difference in update.differences]
+        return products + self._project(differences, _directions(check_seed, 1)) if differences else products
 
-    def progress(self, updates: Sequence[Received[Chunk]], heading: bytes) -> bytes:
+    def progress(self, updates: Sequence[Received[Chunk]], heading: Payload) -> bytes:
         """What `open_progress` reads, or `Refused`. It is packed apart, so that a false heading spoils nothing else."""
         sketches = [update.sketch for update in updates]
         sketches.append(list(self._load(heading, len(sketches[0]), for_products=True)))
         return self._multiply(sketches, [(index, len(updates)) for index in range(len(updates))])
 
-    def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> bytes:
+    def weighted_sum(self, updates: Sequence[Received[Chunk]], weights: Sequence[int]) -> Payload:
         """The sum under positive integer weights."""
-        columns = zip(*(update.chunks for update in updates), strict=True)
-        return _joined(self._combine(column, weights) for column in columns)
+        return self._gather(self._combine(zip(*(update.chunks() for update in updates), strict=True), weights))
 
     def probe(self, updates: Sequence[Received[Chunk]], seed: bytes) -> bytes:
         """Random projections of each update and sketch. Being linear, they show what a squared norm wraps around."""
 
-        def folds(chunks: list[Chunk]) -> Iterator[Chunk]:
-            for row in signs(seed + b"signs", PROJECTIONS * len(chunks)).reshape(PROJECTIONS, -1):
-                total = self._add(None, chunks[0], row[0] > 0)
-                for chunk, flip in zip(chunks[1:], row[1:], strict=True):
-                    total = self._add(total, chunk, flip > 0)
-                yield total
+        def folds(chunks: Iterable[Chunk], count: int) -> Iterable[Chunk]:
+            totals: dict[int, Chunk] = {}
+            columns = signs(seed + b"signs", PROJECTIONS * count).reshape(PROJECTIONS, count).T
+            for chunk, flips in zip(chunks, columns, strict=True):
+                totals = {row: self._add(totals.get(row), chunk, flip > 0) for row, flip in enumerate(flips)}
+            return totals.values()
 
-        groups = [[update.chunks for update in updates], [update.sketch for update in updates]]
-        return b"".join(
-            self._project([fold for chunks in group for fold in folds(chunks)], _directions(seed, PROJECTIONS))
-            for group in groups
-            if group[0]
+        groups = (
+            [fold for update in updates for fold in folds(update.chunks(), chunk_count(update.parameters))],
+            [fold for update in updates for fold in folds(update.sketch, len(update.sketch))],
         )
+        return b"".join(self._project(group, _directions(seed, PROJECTIONS)) for group in groups if group)
 
     @abstractmethod
-    def _load(self, payload: bytes, count: int, *, for_products: bool) -> Iterator[Chunk]: ...
+    def _load(self, payload: Payload, count: int, *, for_products: bool) -> Iterator[Chunk]: ...
 
     @abstractmethod
     def _for_sum(self, chunk: Chunk) -> Chunk:
@@ -207,7 +209,7 @@ class Calculator(ABC, Generic[Chunk]):
         """`total` plus or minus `chunk`. It may change `total`, never `chunk`."""
 
     @abstractmethod
-    def _combine(self, chunks: Sequence[Chunk], weights: Sequence[int]) -> bytes: ...
+    def _combine(self, columns: Iterable[Sequence[Chunk]], weights: Sequence[int]) -> Iterator[bytes]: ...
 
     @abstractmethod
     def _multiply(self, sketches: Sequence[list[Chunk]], order: list[tuple[int, int]]) -> bytes:

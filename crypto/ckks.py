@@ -1,16 +1,21 @@
 """Updates under CKKS. The sites share the secret key; the server holds evaluation keys only."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import tenseal.sealapi as api
 
+from ..proto.blobs import Gather, Payload, joined
 from . import packing, seal
 from .cipher import Calculator, SiteKey
+from .crew import Crew, cores
 from .fixed import CHUNK, NORM, Floats, length
 from .seal import SCALE, Ciphertext
 
+MANY = 256
+"""From this many chunks on, sharing them out among the cores repays starting the processes."""
 _CONJUGATION = 2 * seal.DEGREE - 1
 _LIFT = 2.0**8
 """The scale of a plaintext factor. Lifting a ciphertext by it before a key switch makes that switch's noise vanish."""
@@ -27,7 +32,7 @@ def belong_together(key: SiteKey, evaluation_keys: bytes) -> bool:
     """Whether a known inner product comes out right, which takes every one of the evaluation keys."""
     calculator, steps = CkksCalculator(evaluation_keys), np.rint(np.random.default_rng().normal(0, 500, CHUNK))
     received = calculator.receive(CHUNK, key.encrypt(steps), b"")
-    (square,), _ = key.open_products(calculator.products([received], b"", b""), 1, CHUNK)
+    (square,), _ = key.open_products(calculator.products([received], b""), 1, CHUNK)
     return bool(abs(square - length(steps) ** 2) < NORM)
 
 
@@ -36,19 +41,34 @@ class CkksKey(SiteKey):
         secret = seal.load(api.SecretKey(), secret_key)
         self._encryptor = api.Encryptor(seal.context(), secret)
         self._decryptor = api.Decryptor(seal.context(), secret)
+        self._secret_key = secret_key
 
-    def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes:
+    def encrypt_chunk(self, chunk: Floats, for_products: bool) -> bytes:
         plain = seal.encode(chunk.view(np.complex128).tolist(), SCALE, seal.level(for_products))
         # Symmetric encryption lets SEAL send a seed in place of half the ciphertext.
         return seal.save(self._encryptor.encrypt_symmetric(plain))
 
+    def decrypt_chunk(self, piece: bytes, for_products: bool) -> Floats:
+        ciphertext = seal.ciphertext(piece, [(seal.level(for_products), SCALE)])
+        return np.rint(seal.decrypt(self._decryptor, ciphertext).view(np.float64))
+
+    def _encrypt(self, chunks: Iterable[Floats], count: int, *, for_products: bool) -> Iterator[bytes]:
+        return self._each(self.encrypt_chunk, chunks, count, for_products)
+
     def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats:
-        chunks = np.empty((count, CHUNK))
-        for chunk, ciphertext in zip(
-            chunks, seal.ciphertexts(payload, count, [(seal.level(for_products), SCALE)]), strict=True
-        ):
-            np.rint(seal.decrypt(self._decryptor, ciphertext).view(np.float64), out=chunk)
+        chunks, pieces = np.empty((count, CHUNK)), seal.split(payload, count)
+        for chunk, values in zip(chunks, self._each(self.decrypt_chunk, pieces, count, for_products), strict=True):
+            chunk[:] = values
         return chunks
+
+    def _each(self, work: Callable[[Any, bool], Any], items: Iterable[Any], count: int, both: bool) -> Iterator[Any]:
+        if count >= MANY and self._crew:
+            return self._crew.map(work.__name__, items, both)
+        return (work(item, both) for item in items)
+
+    @cached_property
+    def _crew(self) -> Crew | None:
+        return Crew(size, CkksKey, self._secret_key) if (size := cores()) > 1 else None
 
     def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
         batches = [batch for count in counts for batch in packing.batches(count)]
@@ -66,13 +86,14 @@ class CkksKey(SiteKey):
 
 
 class CkksCalculator(Calculator[Ciphertext]):
-    def __init__(self, evaluation_keys: bytes) -> None:
+    def __init__(self, evaluation_keys: Payload, gather: Gather = joined) -> None:
+        super().__init__(gather)
         relin, galois = seal.split(evaluation_keys, 2)
         self._relin = seal.load(api.RelinKeys(), relin)
         self._galois = seal.load(api.GaloisKeys(), galois)
         self._evaluator = seal.Evaluator()
 
-    def _load(self, payload: bytes, count: int, *, for_products: bool) -> Iterator[Ciphertext]:
+    def _load(self, payload: Payload, count: int, *, for_products: bool) -> Iterator[Ciphertext]:
         return seal.ciphertexts(payload, count, [(seal.level(for_products), SCALE)])
 
     def _for_sum(self, chunk: Ciphertext) -> Ciphertext:
@@ -89,9 +110,9 @@ class CkksCalculator(Calculator[Ciphertext]):
             self._evaluator.sub_inplace(total, chunk)
         return total
 
-    def _combine(self, chunks: Sequence[Ciphertext], weights: Sequence[int]) -> bytes:
+    def _combine(self, columns: Iterable[Sequence[Ciphertext]], weights: Sequence[int]) -> Iterator[bytes]:
         factors = [seal.encode(float(weight), 1.0, seal.level(False)) for weight in weights]
-        return seal.save(self._dot("multiply_plain", chunks, factors))
+        return (seal.save(self._dot("multiply_plain", chunks, factors)) for chunks in columns)
 
     def _multiply(self, sketches: Sequence[list[Ciphertext]], order: list[tuple[int, int]]) -> bytes:
         evaluator, lift = self._evaluator, seal.encode(1.0, _LIFT, seal.level(True))
@@ -118,7 +139,8 @@ class CkksCalculator(Calculator[Ciphertext]):
         return packing.pack(self._evaluator, self._galois, len(chunks), projection)
 
     def _dot(self, multiply: str, left: Sequence[Ciphertext], right: Sequence[Any]) -> Ciphertext:
-        total, *rest = (self._evaluator.new(multiply, *two) for two in zip(left, right, strict=True))
-        for term in rest:
+        terms = (self._evaluator.new(multiply, *two) for two in zip(left, right, strict=True))
+        total = next(terms)
+        for term in terms:
             self._evaluator.add_inplace(total, term)
         return total

@@ -1,17 +1,22 @@
 """`encryption = "none"`: the same integers and the same arithmetic, in the open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ..proto.blobs import Payload, blocks
 from ..proto.errors import Refused
 from .cipher import Calculator, SiteKey, add_plain
 from .fixed import CHUNK, Floats
 
 
-def _read(payload: bytes, dtype: str, count: int) -> Floats:
-    if len(payload) != (size := count * np.dtype(dtype).itemsize):
+def _require_size(payload: Payload, size: int) -> None:
+    if len(payload) != size:
         raise Refused(f"it has {len(payload)} bytes, not {size}")
+
+
+def _read(payload: bytes, dtype: str, count: int) -> Floats:
+    _require_size(payload, count * np.dtype(dtype).itemsize)
     return np.frombuffer(payload, dtype).astype(np.float64)
 
 
@@ -24,8 +29,8 @@ def _write_chunk(steps: Floats) -> bytes:
 
 
 class PlainKey(SiteKey):
-    def _encrypt(self, chunk: Floats, *, for_products: bool) -> bytes:
-        return _write_chunk(chunk)
+    def _encrypt(self, chunks: Iterable[Floats], count: int, *, for_products: bool) -> Iterator[bytes]:
+        return map(_write_chunk, chunks)
 
     def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats:
         return _read_chunks(payload, count)
@@ -35,8 +40,10 @@ class PlainKey(SiteKey):
 
 
 class PlainCalculator(Calculator[Floats]):
-    def _load(self, payload: bytes, count: int, *, for_products: bool) -> Iterator[Floats]:
-        return iter(_read_chunks(payload, count))
+    def _load(self, payload: Payload, count: int, *, for_products: bool) -> Iterator[Floats]:
+        _require_size(payload, 4 * CHUNK * count)
+        for block in blocks(payload, 4 * CHUNK):
+            yield _read(block, "<i4", CHUNK)
 
     def _for_sum(self, chunk: Floats) -> Floats:
         return chunk
@@ -44,8 +51,8 @@ class PlainCalculator(Calculator[Floats]):
     def _add(self, total: Floats | None, chunk: Floats, positive: bool) -> Floats:
         return add_plain(total, chunk, positive)
 
-    def _combine(self, chunks: Sequence[Floats], weights: Sequence[int]) -> bytes:
-        return _write_chunk(np.dot(weights, chunks))
+    def _combine(self, columns: Iterable[Sequence[Floats]], weights: Sequence[int]) -> Iterator[bytes]:
+        return (_write_chunk(np.dot(weights, chunks)) for chunks in columns)
 
     def _multiply(self, sketches: Sequence[list[Floats]], order: list[tuple[int, int]]) -> bytes:
         rows = np.reshape(sketches, (len(sketches), -1))

@@ -12,6 +12,7 @@ import numpy as np
 import tenseal.sealapi as api
 from numpy.typing import NDArray
 
+from ..proto.blobs import Payload, opened
 from ..proto.errors import Refused
 from .fixed import CHUNK
 
@@ -30,6 +31,8 @@ SCALE = 2.0**22
 """A sum's noise has a deviation of at most 0.05 steps at this scale, so rounding removes it."""
 
 _HEADER = 16
+_LARGEST = 2**24
+"""More bytes than the Galois keys, the largest object."""
 
 
 @cache
@@ -45,6 +48,7 @@ def encoder() -> Any:
     return api.CKKSEncoder(context())
 
 
+@cache
 def level(for_products: bool) -> Level:
     """Both data primes for a ciphertext that will be multiplied by another, and else the first alone."""
     return list(context().first_parms_id() if for_products else context().last_parms_id())
@@ -133,25 +137,28 @@ def load(thing: Any, data: bytes | memoryview) -> Any:
     return thing
 
 
-def split(payload: bytes, count: int) -> list[memoryview]:
+def split(payload: Payload, count: int) -> Iterator[bytes]:
     """`count` saved objects that follow each other. Each one's header gives its size."""
-    pieces: list[memoryview] = []
-    rest = memoryview(payload)
-    while rest and len(pieces) < count:
-        size = int.from_bytes(rest[8:_HEADER], "little")
-        if not _HEADER < size <= len(rest):
-            raise Refused(f"part {len(pieces) + 1} is cut short or is not SEAL's")
-        pieces.append(rest[:size])
-        rest = rest[size:]
-    if rest or len(pieces) < count:
-        raise Refused(f"it has {'more' if rest else 'fewer'} than {count} parts")
-    return pieces
+    with opened(payload) as file:
+        for number in range(1, count + 1):
+            if not (header := file.read(_HEADER)):
+                raise Refused(f"it has fewer than {count} parts")
+            size = int.from_bytes(header[8:], "little")
+            file.seek(-len(header), os.SEEK_CUR)
+            if not _HEADER < size <= _LARGEST or len(piece := file.read(size)) < size:
+                raise Refused(f"part {number} is cut short or is not SEAL's")
+            yield piece
+        if file.read(1):
+            raise Refused(f"it has more than {count} parts")
 
 
-def ciphertexts(payload: bytes, count: int, forms: list[tuple[Level, float]]) -> Iterator[Ciphertext]:
+def ciphertexts(payload: Payload, count: int, forms: list[tuple[Level, float]]) -> Iterator[Ciphertext]:
     """Exactly `count` ciphertexts, each with one of the given levels and scales, or `Refused`."""
-    for piece in split(payload, count):
-        loaded = load(api.Ciphertext(), piece)
-        if loaded.size() != 2 or not loaded.is_ntt_form() or (loaded.parms_id(), loaded.scale) not in forms:
-            raise Refused("a ciphertext has the wrong size, level or scale")
-        yield loaded
+    return (ciphertext(piece, forms) for piece in split(payload, count))
+
+
+def ciphertext(piece: bytes, forms: list[tuple[Level, float]]) -> Ciphertext:
+    loaded = load(api.Ciphertext(), piece)
+    if loaded.size() != 2 or not loaded.is_ntt_form() or (loaded.parms_id(), loaded.scale) not in forms:
+        raise Refused("a ciphertext has the wrong size, level or scale")
+    return loaded

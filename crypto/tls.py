@@ -9,7 +9,7 @@ from ..proto.errors import BractError
 from .certificates import HOST, issue, lapse
 from .identity import Identity
 
-PROTOCOL = 1
+PROTOCOL = 2
 """Goes up whenever two releases could not run together."""
 MAX_RPC_BYTES = 4 * 2**20
 NOT_YET, NEVER = grpc.StatusCode.ABORTED, grpc.StatusCode.PERMISSION_DENIED

@@ -67,7 +67,7 @@ class Depot(DepotServicer):
                 raise Refused(f"that is not for {caller}")
             if not all(digest in shelf for digest in request.digests):
                 raise Refused("it has not been stored")
-            payloads = [shelf[digest] for digest in request.digests]
+            payloads = [bytes(shelf[digest]) for digest in request.digests]
             payload = b"".join(counts.add(payloads, request.ciphertexts)) if payloads[1:] else payloads[0]
         for start in range(0, len(payload), PARCEL):
             yield Parcel(data=payload[start : start + PARCEL])

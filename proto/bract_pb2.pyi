@@ -202,24 +202,31 @@ Global___Cosignature: _TypeAlias = Cosignature  # noqa: Y015
 
 @_typing.final
 class Frame(_message.Message):
+    """A message's arrays come first, so that one can be sent while it is made. Then comes its head."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    SIZES_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    ENDS_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
-    @_builtins.property
-    def sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """In a message's first frame: the size of each of its arrays. That frame's data is the message without them."""
-
+    """The next piece of an array, and whether it is the last."""
+    ends: _builtins.bool
+    head: _builtins.bytes
+    """The message without its arrays' data, and how many of the first arrays are not its own after all."""
+    withdrawn: _builtins.int
     def __init__(
         self,
         *,
-        sizes: _abc.Iterable[_builtins.int] | None = ...,
         data: _builtins.bytes = ...,
+        ends: _builtins.bool = ...,
+        head: _builtins.bytes = ...,
+        withdrawn: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "sizes", b"sizes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "ends", b"ends", "head", b"head", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,8 +5,9 @@ import io
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import BractError
 
@@ -51,22 +52,36 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write(path: Path, *pieces: bytes | memoryview, secret: bool = False) -> None:
-    """Replace `path` at one stroke. A secret is readable by its owner alone from its first byte."""
-    draft = path.with_name(f".{path.name}.draft")
+@contextmanager
+def created(path: Path, *, secret: bool = False) -> Iterator[BinaryIO]:
+    """A new file, which is on disk once the block ends. A secret is readable by its owner alone from its first byte."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def replace(draft: Path, path: Path) -> None:
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if secret else 0o666)) as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)  # on a full disk it holds the last of the room
+        draft.replace(path)
         if os.name == "posix":  # the new name is durable only once its folder is
             folder = os.open(path.parent, os.O_RDONLY)
             try:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+def write(path: Path, *pieces: bytes | memoryview, secret: bool = False) -> None:
+    """Replace `path` at one stroke."""
+    draft = path.with_name(f".{path.name}.draft")
+    with writing(path):
+        try:
+            with created(draft, secret=secret) as file:
+                file.writelines(pieces)
+            replace(draft, path)
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()  # on a full disk it holds the last of the room
+            raise

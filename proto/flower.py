@@ -4,7 +4,7 @@ import os
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from uuid import uuid4
 
@@ -19,6 +19,7 @@ from flwr.serverapp.strategy import Strategy as FlowerStrategy
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
+from .blobs import Payload
 from .charter import Charter, sha256
 from .errors import Refused
 
@@ -57,7 +58,7 @@ def stamp(message: Message) -> str:
     return identifier
 
 
-def take_apart(message: Message) -> tuple[bytes, list[bytes]]:
+def take_apart(message: Message) -> tuple[bytes, list[Payload]]:
     """A message as Flower writes it but with empty arrays, and the arrays' data. Protobuf stops at 2 GiB."""
     if not message.has_content():
         return message_to_proto(message).SerializeToString(), []
@@ -68,13 +69,31 @@ def take_apart(message: Message) -> tuple[bytes, list[bytes]]:
     return head.SerializeToString(), [array.data for array in _arrays(message)]
 
 
-def put_together(head: bytes, data: list[bytes]) -> Message:
+def put_together(head: bytes, data: list[Payload]) -> Message:
     try:
         message = message_from_proto(WireMessage.FromString(head))
-        for array, own in zip(_arrays(message), data, strict=True):
-            array.data = own
+        _fill(_arrays(message), data)
     except Exception as error:  # Flower raises many kinds at malformed records
         raise Refused(f"a message is not Flower's ({type(error).__name__})") from None
+    return message
+
+
+def carrying(payloads: Sequence[Payload]) -> ArrayRecord:
+    """Flower's own engines take bytes alone, so a message for them must be `loaded` first."""
+    # Each is a single element, because a shape holds only 31 bits.
+    record = ArrayRecord({str(index): Array("bytes", (1,), "bract.bytes", b"") for index in range(len(payloads))})
+    _fill([*record.values()], payloads)
+    return record
+
+
+def _fill(arrays: list[Array], payloads: Sequence[Payload]) -> None:
+    for array, payload in zip(arrays, payloads, strict=True):
+        array.data = payload  # type: ignore[assignment]
+
+
+def loaded(message: Message) -> Message:
+    for array in _arrays(message):
+        array.data = bytes(array.data)
     return message
 
 

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from pydantic import TypeAdapter, ValidationError
 
-from .flower import Array, ArrayRecord, ConfigRecord, RecordDict
+from .blobs import Payload
+from .flower import ArrayRecord, ConfigRecord, RecordDict, carrying
 
 
 class Step(StrEnum):
@@ -37,12 +38,8 @@ def message_limit(*, members: int, parameters: int, model_bytes: int, updates: i
     return min(MAX_MESSAGE_BYTES, 2**24 + 2**18 * members + 17 * parameters * updates + model_bytes)
 
 
-def wrap(round: int, payloads: Sequence[bytes]) -> RecordDict:
-    arrays = {  # each a single element, because a shape holds only 31 bits
-        str(index): Array(dtype="bytes", shape=(1,), stype="bract.bytes", data=payload)
-        for index, payload in enumerate(payloads)
-    }
-    return RecordDict({"step": ConfigRecord({"round": round}), "payloads": ArrayRecord(arrays)})
+def wrap(round: int, payloads: Sequence[Payload]) -> RecordDict:
+    return RecordDict({"step": ConfigRecord({"round": round}), "payloads": carrying(payloads)})
 
 
 def round_of(content: RecordDict) -> int:
@@ -50,7 +47,7 @@ def round_of(content: RecordDict) -> int:
     return number if isinstance(number, int) else -1
 
 
-def payloads_of(content: RecordDict) -> list[bytes]:
+def payloads_of(content: RecordDict) -> list[Payload]:
     return [array.data for array in content.array_records.get("payloads", ArrayRecord()).values()]
 
 
@@ -61,9 +58,9 @@ def numbers_payload(numbers: list[int]) -> bytes:
     return _NUMBERS.dump_json(numbers)
 
 
-def numbers_in(payloads: list[bytes]) -> list[int]:
-    """The whole numbers in a reply; none if it is anything else."""
+def numbers_in(payload: Payload) -> list[int]:
+    """The whole numbers in it; none if it is anything else."""
     try:
-        return _NUMBERS.validate_json(b"".join(payloads))
+        return _NUMBERS.validate_json(bytes(payload))
     except ValidationError:
         return []

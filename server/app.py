@@ -28,7 +28,7 @@ def serve(desk: Desk, *, address: str) -> None:
     """Coordinate the run, or the rest of it, and return when it has ended."""
     transcript = desk.ledger.log.transcript
     context = enter(transcript.charter, SERVER)
-    grid = StreamGrid(transcript, context.run_id, desk.attendance.status)
+    grid = StreamGrid(transcript, context.run_id, desk.attendance.status, desk.payloads.gather)
     with closing(desk.ledger):
         listener = Listener(
             desk.identity, lambda: transcript.membership, address, lambda to: add_GridServicer_to_server(grid, to)

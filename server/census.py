@@ -6,13 +6,13 @@ from typing import Any
 from ..crypto import rounds
 from ..crypto.cipher import Calculator
 from ..crypto.rounds import Updates
-from ..proto.charter import sha256
+from ..proto.blobs import digest_of
 from ..proto.errors import Refused
 from ..proto.records import Census, Ready, Statistics
 from ..proto.steps import Step
 from ..proto.transcript import Recorder
 from ..strategies import rules, start
-from .player import Shelf, Sites
+from .player import Shelf, Sites, sole
 from .roster import Replies
 
 
@@ -24,7 +24,7 @@ def take_census(ledger: Recorder, roster: Sites, payloads: Shelf, calculator: Ca
     def sound(replies: Replies) -> Updates:
         received: Updates = {}
         for site in start.counted(ledger.transcript):
-            if sha256(payload := b"".join(replies.get(site, ()))) == signed[site].payload:
+            if digest_of(payload := sole(replies.get(site, []))) == signed[site].payload:
                 with suppress(Refused):
                     received[site] = rounds.statistics(calculator, signed[site], payload)
                     payloads.keep(payload)

@@ -7,7 +7,7 @@ from typing import Any
 from ..crypto.cipher import Calculator
 from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
-from ..proto.charter import sha256
+from ..proto.blobs import digest_of
 from ..proto.records import Dealing, Ready, Record
 from ..proto.steps import Step
 from ..strategies import rules
@@ -80,10 +80,11 @@ class Convener:
 
     def calculator(self) -> Calculator[Any]:
         if not (keys := self._membership.keys):
-            return PlainCalculator()
+            return PlainCalculator(self._payloads.gather)
         if keys.evaluation not in self._calculators:
             self._roster.recall(Step.DEAL, 0, {self._membership.dealing.dealer: keys.evaluation})
-            self._calculators = {keys.evaluation: CkksCalculator(self._payloads[keys.evaluation])}
+            calculator = CkksCalculator(self._payloads[keys.evaluation], self._payloads.gather)
+            self._calculators = {keys.evaluation: calculator}
         return self._calculators[keys.evaluation]
 
     def _can_begin(self) -> bool:
@@ -107,7 +108,7 @@ class Convener:
         dealer = membership.dealing.dealer
         dealt = roster.ask(Step.DEAL, sites=[dealer], until=lambda _: True).get(dealer, [])
         keys = membership.keys
-        if keys and [*keys.sealed.values(), keys.evaluation] == [*map(sha256, dealt)]:
+        if keys and [*keys.sealed.values(), keys.evaluation] == [*map(digest_of, dealt)]:
             for payload in dealt:  # the evaluation keys come last, so they mark a whole set
                 self._payloads.keep(payload)
         else:

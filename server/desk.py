@@ -34,4 +34,5 @@ class Desk:
         log.observe = self.referee.observe
         self.ledger = LedgerClient(self.identity, log, Store(folder, writable=True))
         self.payloads = Payloads(folder / files.PAYLOADS)
+        self.payloads.sweep()
         self.attendance = Attendance(folder, self.ledger)

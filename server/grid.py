@@ -10,28 +10,38 @@ import grpc
 from ..crypto import tls
 from ..crypto.listener import callers
 from ..proto import flower, steps
+from ..proto.blobs import Gather
 from ..proto.bract_pb2 import Frame, StatusReply, StatusRequest
 from ..proto.bract_pb2_grpc import GridServicer
 from ..proto.config import SERVER
-from ..proto.errors import Refused
+from ..proto.errors import BractError, Refused
 from ..proto.flower import Error, Grid, Message, RecordDict, Run, node_id, stamp
 from ..proto.frames import from_frames, to_frames
 from ..proto.records import Opening, Ready
 from ..proto.status import Status as RunStatus
 from ..proto.transcript import Transcript
 
+_MOMENT = 0.01
+
 
 class StreamGrid(Grid, GridServicer):
     """A message waits until it is answered, so a site that reconnects gets it again."""
 
-    def __init__(self, transcript: Transcript, run_id: int, status: Callable[[set[str]], RunStatus]) -> None:
+    def __init__(
+        self, transcript: Transcript, run_id: int, status: Callable[[set[str]], RunStatus], gather: Gather
+    ) -> None:
         self._run = Run.create_empty(run_id)
-        self._transcript, self._status = transcript, status
+        self._transcript, self._status, self._gather = transcript, status, gather
         self._caller = callers(SERVER, lambda: transcript.membership)
-        self._changed = threading.Condition()
+        lock = threading.RLock()
+        self._changed = threading.Condition(lock)
+        self._called: defaultdict[int, threading.Condition] = defaultdict(lambda: threading.Condition(lock))
+        """One a site, or each message would wake the threads of all."""
         self._waiting: defaultdict[int, dict[str, Message]] = defaultdict(dict)
         self._streams: dict[int, grpc.ServicerContext] = {}
         self._replies: dict[str, Message] = {}
+        self._failure: BractError | None = None
+        """Why a reply could not be put on disk."""
 
     def set_run(self, run: Run) -> None:
         self._run = run
@@ -59,11 +69,15 @@ class StreamGrid(Grid, GridServicer):
         with self._changed:
             for identifier, message in stamped.items():
                 self._waiting[message.metadata.dst_node_id][identifier] = message
-            self._changed.notify_all()
+                self._called[message.metadata.dst_node_id].notify_all()
         return list(stamped)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        """It waits a moment for the first, so that a caller who polls hears of it at once."""
         with self._changed:
+            self._changed.wait_for(lambda: self._replies, _MOMENT)
+            if self._failure:
+                raise self._failure
             return [self._replies.pop(identifier) for identifier in message_ids if identifier in self._replies]
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
@@ -83,8 +97,8 @@ class StreamGrid(Grid, GridServicer):
             earlier, self._streams[node] = self._streams.get(node), context
         if earlier:
             earlier.cancel()
-        context.add_callback(self._wake)
-        replies = from_frames(frames, self._limit)
+        context.add_callback(lambda: self._wake(node))
+        replies = from_frames(frames, self._limit, self._gather)
         while message := self._next(node, context):
             self._caller(context)  # an amendment may have replaced this site's keys
             yield from to_frames(message)
@@ -99,6 +113,9 @@ class StreamGrid(Grid, GridServicer):
                     raise Refused("the reply is to another message, or in another's name")
             except Refused as refusal:
                 self._deliver(message, Message(Error(0, str(refusal)), reply_to=message))
+                return
+            except BractError as failure:
+                self._failure = failure
                 return
             self._deliver(message, reply)
             del message, reply  # they can be gigabytes, and the next may be hours away
@@ -118,7 +135,7 @@ class StreamGrid(Grid, GridServicer):
 
     def _next(self, node: int, context: grpc.ServicerContext) -> Message | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting[node] or not context.is_active())
+            self._called[node].wait_for(lambda: self._waiting[node] or not context.is_active())
             return next(iter(self._waiting[node].values())) if context.is_active() else None
 
     def _deliver(self, message: Message, reply: Message) -> None:
@@ -127,6 +144,6 @@ class StreamGrid(Grid, GridServicer):
                 self._replies[message.metadata.message_id] = reply
                 self._changed.notify_all()
 
-    def _wake(self) -> None:
+    def _wake(self, node: int) -> None:
         with self._changed:
-            self._changed.notify_all()
+            self._called[node].notify_all()

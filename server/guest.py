@@ -42,7 +42,7 @@ class Guest:
         if self._change is None:
             opening = round[Opening]
             plain = {
-                site: from_chunks(np.array(update.chunks))[: opening.parameters] * (opening.bound / NORM)
+                site: from_chunks(np.array([*update.chunks()]))[: opening.parameters] * (opening.bound / NORM)
                 for site, update in updates.items()
             }
             examples = {site: round.all(Update)[site].examples for site in updates}

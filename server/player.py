@@ -10,7 +10,7 @@ from ..crypto import rounds
 from ..crypto.cipher import Calculator, Received
 from ..crypto.rounds import Updates
 from ..proto import steps
-from ..proto.charter import sha256
+from ..proto.blobs import Payload, digest_of
 from ..proto.errors import Refused
 from ..proto.records import (
     Abstention,
@@ -45,7 +45,7 @@ class Sites(Protocol):
         self,
         step: Step,
         round: int,
-        payloads: Sequence[bytes] = (),
+        payloads: Sequence[Payload] = (),
         *,
         sites: Iterable[str] | None = None,
         until: Callable[[Replies], object] | None = None,
@@ -64,9 +64,14 @@ class Shelf(Protocol):
 
     def __contains__(self, digest: str | None, /) -> bool: ...
 
-    def __getitem__(self, digest: str | None, /) -> bytes: ...
+    def __getitem__(self, digest: str | None, /) -> Payload: ...
 
-    def keep(self, payload: bytes, digest: str | None = None) -> str: ...
+    def keep(self, payload: Payload, digest: str | None = None) -> str: ...
+
+
+def sole(payloads: list[Payload]) -> Payload:
+    """The payload of a reply that should have one."""
+    return payloads[0] if len(payloads) == 1 else b""
 
 
 class Player:
@@ -131,8 +136,8 @@ class Player:
         seed = products = progress = None
         if self._referee.needs_products(list(updates)):
             seed = self._seed("check", round)
-            products = self._payloads.keep(rounds.products(self._calculator(), updates, round, seed))
-            if guide in updates and sha256(heading) == round.heading:
+            products = self._payloads.keep(rounds.products(self._calculator(), updates, seed))
+            if guide in updates and digest_of(heading) == round.heading:
                 self._payloads.keep(heading)
                 with suppress(Refused):  # the round can do without
                     progress = self._payloads.keep(self._progress(round, updates))
@@ -173,8 +178,8 @@ class Player:
                 continue
             if site not in replies:
                 raise Refused(self._roster.why_absent(site) or "it came too late")
-            payloads.append(b"".join(replies.pop(site)))
-            if signed is None or signed.payload != sha256(payloads[-1]):
+            payloads.append(sole(replies.pop(site)))
+            if signed is None or signed.payload != digest_of(payloads[-1]):
                 raise Refused("what it sent is not what it signed")
             self._payloads.keep(payloads[-1], signed.payload)
         if replay := self._referee.replay(round, site):
@@ -182,7 +187,7 @@ class Player:
         if round.all(Update)[site].model != round[Opening].model:
             raise Refused("it trained from another model")
         try:
-            return self._calculator().receive(round[Opening].parameters, *payloads)
+            return rounds.receive(self._calculator(), round, *payloads)
         except Refused as refusal:
             raise Refused(f"its update is malformed: {refusal}") from None
 
@@ -199,7 +204,7 @@ class Player:
         def load(site: str) -> Received[Any]:
             sketch = self._payloads[round.all(Sketch)[site].payload] if round[Intake].products else None
             update = self._payloads[round.all(Update)[site].payload]
-            return self._calculator().receive(round[Opening].parameters, update, sketch)
+            return rounds.receive(self._calculator(), round, update, sketch)
 
         return {site: load(site) for site in round[Intake].sites}
 
@@ -207,7 +212,7 @@ class Player:
         """Each list of numbers that sites gave, by its digest."""
 
         def answers(replies: Replies) -> dict[str, list[int]]:
-            lists = (steps.numbers_in([payload]) for payloads in replies.values() for payload in payloads[:2])
+            lists = (steps.numbers_in(payload) for payloads in replies.values() for payload in payloads[:2])
             return {Answer.digest(numbers): numbers for numbers in lists}
 
         def suffice(replies: Replies) -> bool:
@@ -218,9 +223,7 @@ class Player:
             return self._referee.agreed_products(round) and (self._referee.agreed_progress(round) or not progress)
 
         intake = round[Intake]
-        products = self._kept(
-            intake.products, lambda: rounds.products(self._calculator(), updates, round, intake.check_seed)
-        )
+        products = self._kept(intake.products, lambda: rounds.products(self._calculator(), updates, intake.check_seed))
         progress = [self._kept(intake.progress, lambda: self._progress(round, updates))] if intake.progress else []
         return answers(
             self._roster.ask(Step.ANSWER, round.number, [products, *progress], until=suffice, settled=settled)
@@ -237,7 +240,7 @@ class Player:
         total = self._sum(round, updates, weighing)
         return weighing.model_copy(update={"sum": self._payloads.keep(total)})
 
-    def _sum(self, round: Round, updates: Updates, weighing: Weighing) -> bytes:
+    def _sum(self, round: Round, updates: Updates, weighing: Weighing) -> Payload:
         if self.guest:
             return self.guest.sum(round, updates, weighing)
         return rounds.weighted_sum(self._calculator(), updates, weighing)
@@ -251,7 +254,7 @@ class Player:
         probe = round[Probe]
         self._ask_until(Finding, Step.PROBE, round, self._kept(probe.projections, lambda: project(probe.seed)))
 
-    def _ask_until(self, kind: type[Scores | Vote | Finding], step: Step, round: Round, *payloads: bytes) -> None:
+    def _ask_until(self, kind: type[Scores | Vote | Finding], step: Step, round: Round, *payloads: Payload) -> None:
         """Send ciphertexts, until enough sites have put their word on them on the ledger."""
         self._roster.ask(
             step,
@@ -261,7 +264,7 @@ class Player:
             settled=lambda _: kind is Vote and rules.is_settled(round.charter, round.all(Vote)),
         )
 
-    def _kept(self, digest: str | None, compute: Callable[[], bytes]) -> bytes:
+    def _kept(self, digest: str | None, compute: Callable[[], Payload]) -> Payload:
         """A ciphertext that the server has made before. If its disk has lost it, it comes out the same again."""
         return self._payloads[digest] if digest in self._payloads else compute()
 

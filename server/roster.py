@@ -10,7 +10,7 @@ from functools import partial
 from ..crypto.link import printable
 from ..ledger.client import LedgerClient
 from ..proto import flower, steps
-from ..proto.charter import sha256
+from ..proto.blobs import Payload, digest_of
 from ..proto.errors import Refused, listed
 from ..proto.flower import Grid, Message, node_id
 from ..proto.steps import Step
@@ -18,10 +18,10 @@ from ..strategies import rules
 from .attendance import Attendance
 from .payloads import Payloads
 
-Replies = dict[str, list[bytes]]
-Request = tuple[str, Step, int, Sequence[bytes]]
+Replies = dict[str, list[Payload]]
+Request = tuple[str, Step, int, Sequence[Payload]]
 """Whom to ask for which step of which round, with what."""
-Conversation = Generator[Request, list[bytes], list[bytes]]
+Conversation = Generator[Request, list[Payload], list[Payload]]
 """The requests that it takes to get one site's reply. It is sent each answer, or thrown each refusal."""
 
 _TICK = 0.5
@@ -97,7 +97,7 @@ class Roster:
         self,
         step: Step,
         round: int = 0,
-        payloads: Sequence[bytes] = (),
+        payloads: Sequence[Payload] = (),
         *,
         sites: Iterable[str] | None = None,
         until: Callable[[Replies], object] | None = None,
@@ -132,7 +132,7 @@ class Roster:
 
         def conversation(site: str) -> Conversation:
             payloads = yield site, step, round, []
-            if signed[site] not in map(sha256, payloads):
+            if signed[site] not in map(digest_of, payloads):
                 raise Refused("what it sent is not what it signed")
             for payload in payloads:
                 self._payloads.keep(payload)
@@ -229,10 +229,10 @@ class Roster:
         return [site for site in sites if site not in replies and site not in busy]
 
     def _listen(self, seconds: float, replies: Replies) -> bool:
-        """Wait for answers, and carry their conversations on. Flower's `Grid` can only be polled."""
+        """Wait for answers, and carry their conversations on. A `Grid` can only be polled, and sets the pace."""
         end = time.monotonic() + seconds
         while not (messages := list(self._grid.pull_messages(self._calls))) and time.monotonic() < end:
-            time.sleep(0.003)
+            pass
         for message in messages:
             call = self._calls.pop(message.metadata.reply_to_message_id)
             self._attendance.silent -= {call.to}
@@ -251,7 +251,7 @@ class Roster:
         return bool(messages)
 
     def _advance(
-        self, site: str, conversation: Conversation, answer: list[bytes] | Refused | None, replies: Replies
+        self, site: str, conversation: Conversation, answer: list[Payload] | Refused | None, replies: Replies
     ) -> None:
         try:
             if answer is None:

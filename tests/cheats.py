@@ -149,10 +149,10 @@ def speaks_for(victim):
         return append(self, record)
 
     @around(app, "to_frames")
-    def _(to_frames, message):
+    def _(to_frames, message, ahead):
         if (message.metadata.group_id, message.metadata.message_type) == ("2", Step.TRAIN):
             message.metadata.__dict__["_src_node_id"] = node_id(victim)
-        return to_frames(message)
+        return to_frames(message, ahead)
 
 
 @Hook

@@ -99,8 +99,8 @@ def tap_frames(path):
     """Note all that the server receives from the sites."""
 
     @around(grid, "from_frames")
-    def _(from_frames, frames, limit):
-        return from_frames((_note(path, frame.data) or frame for frame in frames), limit)
+    def _(from_frames, frames, *rest):
+        return from_frames((_note(path, frame.data + frame.head) or frame for frame in frames), *rest)
 
 
 @Hook

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from nvflare.apis.dxo import DXO, DataKind, MetaKey, from_shareable
+from nvflare.apis.event_type import EventType
 from nvflare.apis.fl_constant import FLContextKey, ReservedKey
 from nvflare.apis.fl_context import FLContext
 from nvflare.apis.utils.decomposers import flare_decomposers
@@ -20,7 +21,6 @@ from nvflare.app_common.app_constant import AppConstants
 from nvflare.app_opt.he.intime_accumulate_model_aggregator import HEInTimeAccumulateWeightedAggregator
 from nvflare.app_opt.he.model_decryptor import HEModelDecryptor
 from nvflare.app_opt.he.model_encryptor import HEModelEncryptor
-from nvflare.apis.event_type import EventType
 from nvflare.fuel.sec.security_content_service import SecurityContentService
 from nvflare.fuel.utils import fobs
 from nvflare.lighter.impl.he import HEBuilder

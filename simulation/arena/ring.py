@@ -19,6 +19,7 @@ from ...crypto.ckks import CkksCalculator, CkksKey, generate_keys
 from ...crypto.fixed import Floats
 from ...crypto.plain import PlainCalculator, PlainKey
 from ...proto import flower
+from ...proto.blobs import Payload, digest_of
 from ...proto.charter import Charter, Party, Service, sha256
 from ...proto.config import LEDGER, SERVER, Terms
 from ...proto.errors import Refused
@@ -101,16 +102,17 @@ class Ring:
         self,
         step: Step,
         round: int,
-        payloads: Sequence[bytes] = (),
+        payloads: Sequence[Payload] = (),
         *,
         sites: Iterable[str] | None = None,
         until: Callable[[Replies], object] | None = None,
         settled: Callable[[Replies], object] | None = None,
     ) -> Replies:
-        replies = {}
+        replies: Replies = {}
         for name in self._sites if sites is None else sites:
             try:
-                replies[name] = self._sites[name].handlers[step](self.transcript.round(round), list(payloads)) or []
+                reply = self._sites[name].handlers[step](self.transcript.round(round), [*map(bytes, payloads)])
+                replies[name] = [*(reply or ())]
             except Refused as refusal:
                 self._refusals[name] = refusal.cause
         return replies
@@ -163,9 +165,9 @@ class _Pen:
         self.append(decision())
 
 
-class _Shelf(dict[str | None, bytes]):
-    def keep(self, payload: bytes, digest: str | None = None) -> str:
-        digest = digest or sha256(payload)
+class _Shelf(dict[str | None, Payload]):
+    def keep(self, payload: Payload, digest: str | None = None) -> str:
+        digest = digest or digest_of(payload)
         self[digest] = payload
         return digest
 

@@ -48,7 +48,7 @@ class Round:
         self.size = self.records[Opening].parameters
         self.sketches = [site.respond(Step.SKETCH, 1, [])[0] for site in self.sites]
         self.updates = [
-            self.calculator.receive(self.size, *two) for two in zip(self.payloads, self.sketches, strict=True)
+            self.calculator.receive(self.size, *two, SEED) for two in zip(self.payloads, self.sketches, strict=True)
         ]
 
     def site(self, name, device="cpu"):
@@ -58,11 +58,11 @@ class Round:
         return Site(self.folder / name, self.charter, learner)
 
     def take_in(self, updates):
-        products = self.calculator.products(updates, SEED, SEED)
+        products = self.calculator.products(updates, SEED)
         self.ledger.decide(
             lambda: Intake(round=1, sites=SITES, left_out={}, check_seed=SEED.hex(), products=sha256(products))
         )
-        return [steps.numbers_in(site.respond(Step.ANSWER, 1, [products])) for site in self.sites]
+        return [steps.numbers_in(site.respond(Step.ANSWER, 1, [products])[0]) for site in self.sites]
 
     def weigh(self, summed=None, **changes):
         products = self.take_in(self.updates)[0]
@@ -109,7 +109,7 @@ def test_a_site_stops_at_weights_that_are_not_the_strategys(round):
 
 def test_a_site_discloses_no_products_that_misstate_its_own_norm(round):
     key, zeros = round.sites[0]._keys.key, np.zeros(round.size)
-    zero = round.calculator.receive(round.size, key.encrypt(zeros), key.encrypt_sketch(zeros, SEED))
+    zero = round.calculator.receive(round.size, key.encrypt(zeros), key.encrypt_sketch(zeros, SEED), SEED)
     assert [bool(answer) for answer in round.take_in([zero, *round.updates[1:]])] == [False, True, True]
 
 

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from bract.crypto import gram, seal
 from bract.crypto.cipher import EXACT
-from bract.crypto.ckks import CkksCalculator, CkksKey, generate_keys
+from bract.crypto.ckks import MANY, CkksCalculator, CkksKey, generate_keys
 from bract.crypto.fixed import CHUNK, NORM, TOTAL_WEIGHT, from_chunks, length, quantise
 from bract.crypto.plain import PlainCalculator, PlainKey
-from bract.proto.errors import Refused
+from bract.proto.errors import BractError, Refused
+from bract.server.payloads import Payloads
 
 SECRET, EVALUATION = generate_keys()
 CKKS, PLAIN = (CkksKey(SECRET), CkksCalculator(EVALUATION)), (PlainKey(), PlainCalculator())
@@ -36,13 +37,13 @@ def updates(draw, sizes):
 def receive(way, vectors, sketched=None):
     key, calculator = way
     return [
-        calculator.receive(len(vector), key.encrypt(vector), key.encrypt_sketch(claim, b"seed"))
+        calculator.receive(len(vector), key.encrypt(vector), key.encrypt_sketch(claim, b"seed"), b"seed")
         for vector, claim in zip(vectors, sketched or vectors, strict=True)
     ]
 
 
 def opened(way, received):
-    return way[0].open_products(way[1].products(received, b"seed", b"check"), len(received), received[0].parameters)
+    return way[0].open_products(way[1].products(received, b"check"), len(received), received[0].parameters)
 
 
 def products(way, vectors):
@@ -86,7 +87,7 @@ def test_a_sketch_is_close_and_the_same_encrypted_as_plain(vectors):
 
 def test_the_products_ciphertext_holds_the_products_and_nothing_else():
     vectors = [quantise(np.random.default_rng(seed).normal(size=LARGE) + 1, 1)[0] for seed in range(3)]
-    every_coefficient = CKKS[0]._open_numbers(CKKS[1].products(receive(CKKS, vectors), b"seed", b""), [CHUNK] * 2)
+    every_coefficient = CKKS[0]._open_numbers(CKKS[1].products(receive(CKKS, vectors), b""), [CHUNK] * 2)
     assert np.count_nonzero(abs(every_coefficient) > 16) == 6
 
 
@@ -100,7 +101,7 @@ def test_a_sketch_that_is_one_percent_off_its_update_is_found_out(way, seed, siz
 
 
 def test_one_ciphertext_sent_many_times_breaks_nothing():
-    update, sketch = (CKKS[0]._encrypt(np.ones(CHUNK), for_products=both) for both in (False, True))
+    update, sketch = (CKKS[0].encrypt_chunk(np.ones(CHUNK), both) for both in (False, True))
     received = [CKKS[1].receive(16 * CHUNK, update * 16, sketch * 4)] * 3
     assert opened(CKKS, received)[0] == pytest.approx([4 * CHUNK] * 6, abs=1)
     assert CKKS[0].oversized(CKKS[1].probe(received[:1], b"s"), 1, sketched=True) == [False]
@@ -175,3 +176,36 @@ def test_disclosure_removes_noise_hides_the_oversized_and_refuses_the_impossible
     assert (hidden.tolist(), gram.fit(hidden)) == ([[0.25, 0], [0, 2]], [True, False])
     assert gram.matrix(gram.disclose(true, [True, False], 10), 2).tolist() == hidden.tolist()
     assert gram.disclose(np.array([0.25, 0.9, 0.5]) * NORM**2, [True, True], 10) == []
+
+
+@both_ways
+def test_updates_that_stay_on_disk_give_the_same_bytes_as_those_in_memory(way, tmp_path, monkeypatch):
+    key, calculator = way
+    vectors = [quantise(row, 1)[0] for row in np.random.default_rng(0).normal(size=(2, 70 * CHUNK))]
+    sent = [(key.encrypt(vector), key.encrypt_sketch(vector, b"seed")) for vector in vectors]
+    shelf = Payloads(tmp_path)
+
+    def results(store, among):
+        received = [calculator.receive(70 * CHUNK, store(one), two, b"seed", among=among) for one, two in sent]
+        total = calculator.weighted_sum(received, [3, 4])
+        return calculator.products(received, b"check"), bytes(total), calculator.probe(received[:1], b"probe")
+
+    held = results(bytes, among=1)
+    monkeypatch.setattr(calculator, "_gather", shelf.gather)
+    assert results(lambda payload: shelf.gather([payload]), among=500) == held
+    with pytest.raises(Refused):
+        calculator.receive(70 * CHUNK, shelf.gather([sent[0][0][:-1]]), among=500)
+
+
+def test_several_processes_encrypt_and_decrypt_as_one_does(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    key, vector = CkksKey(SECRET), quantise(np.random.default_rng(0).normal(size=(MANY + 5) * CHUNK), 1)[0]
+    total = CKKS[1].weighted_sum([CKKS[1].receive(len(vector), key.encrypt(vector))], [1])
+    assert np.array_equal(key.open_sum(total, len(vector)), vector)
+    with pytest.raises(Refused, match="cannot load"):
+        key.open_sum(total[:16] + bytes(64) + total[80:], len(vector))
+    assert np.array_equal(key.open_sum(total, len(vector)), vector)
+    assert len(key._crew._hands) == 3
+    key._crew._hands[1].kill()
+    with pytest.raises(BractError, match="was ended"):
+        key.encrypt(vector)

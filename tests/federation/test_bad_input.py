@@ -87,8 +87,8 @@ def test_an_entry_over_the_limit_is_refused_before_it_is_buffered(tmp_path):
 
 def test_a_mismatched_version_says_so(tmp_path):
     with Lab(tmp_path) as lab:
-        lab.start_all(plant=[hooks.speak_protocol(2)])
-        lab.fails("plant", "the versions do not match: plant has Bract", "protocol '2'", "Install the same release")
+        lab.start_all(plant=[hooks.speak_protocol(99)])
+        lab.fails("plant", "the versions do not match: plant has Bract", "protocol '99'", "Install the same release")
 
 
 def test_an_expired_certificate_says_so_on_both_sides(tmp_path):
