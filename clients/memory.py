@@ -11,6 +11,7 @@ from ..proto import files
 from ..proto.errors import BractError
 
 _FORMAT = "format-1"
+_SMALL = 2**21
 
 
 class Groups(Protocol):
@@ -26,9 +27,13 @@ class Memory:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / _FORMAT
+        self._small: dict[str, Mapping[str, bytes]] = {}
+        """The groups that are not worth reading from disk again."""
 
     def __getitem__(self, group: str) -> Mapping[str, bytes]:
         """Empty if it was never set."""
+        if group in self._small:
+            return self._small[group]
         return _Group(path) if (path := self._folder / group).exists() else {}
 
     def __setitem__(self, group: str, values: Mapping[str, bytes | memoryview]) -> None:
@@ -39,6 +44,10 @@ class Memory:
             table[name] = {"dtype": "U8", "shape": [end - start], "data_offsets": [start, end]}
         header = json.dumps(table).encode()
         files.write(self._folder / group, len(header).to_bytes(8, "little"), header, *values.values(), secret=True)
+        if end <= _SMALL:
+            self._small[group] = {name: bytes(value) for name, value in values.items()}
+        else:
+            self._small.pop(group, None)
 
 
 class _Group(Mapping[str, bytes]):

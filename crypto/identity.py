@@ -1,6 +1,7 @@
 """A party's own keys: one to sign, one to unseal, one to vouch for its TLS certificates."""
 
 import secrets
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -62,20 +63,28 @@ class Identity(Frozen):
 
     @property
     def party(self) -> Party:
-        return Party(
-            signing_key=Ed25519PrivateKey.from_private_bytes(self.signing_secret).public_key().public_bytes_raw(),
-            sealing_key=X25519PrivateKey.from_private_bytes(self.sealing_secret).public_key().public_bytes_raw(),
-            authority=self.authority,
-        )
+        return _party(self.signing_secret, self.sealing_secret, self.authority)
 
     def sign(self, message: bytes) -> bytes:
-        return Ed25519PrivateKey.from_private_bytes(self.signing_secret).sign(message)
+        return _signer(self.signing_secret).sign(message)
 
     def unseal(self, sealed: bytes, *, purpose: bytes) -> bytes:
         try:
             return _SUITE.decrypt(sealed, X25519PrivateKey.from_private_bytes(self.sealing_secret), info=purpose)
         except (InvalidTag, ValueError):
             raise Refused(f"it was not sealed to {self.name}") from None
+
+
+_signer = lru_cache(Ed25519PrivateKey.from_private_bytes)
+
+
+@lru_cache
+def _party(signing_secret: bytes, sealing_secret: bytes, authority: str) -> Party:
+    return Party(
+        signing_key=_signer(signing_secret).public_key().public_bytes_raw(),
+        sealing_key=X25519PrivateKey.from_private_bytes(sealing_secret).public_key().public_bytes_raw(),
+        authority=authority,
+    )
 
 
 def seal(secret: bytes, to: Party, *, purpose: bytes) -> bytes:

@@ -16,6 +16,7 @@ NOT_YET, NEVER = grpc.StatusCode.ABORTED, grpc.StatusCode.PERMISSION_DENIED
 """How a service turns a caller away. The details say why."""
 BOTH_ENDS = [
     ("grpc.max_receive_message_length", MAX_RPC_BYTES),
+    ("grpc.enable_channelz", 0),
     # Pings keep a connection open through a long training, and show when it has died.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
@@ -32,6 +33,7 @@ def dial(identity: Identity, service: Service, run: str) -> grpc.Channel:
         ("grpc.primary_user_agent", f"bract/{PROTOCOL}/{version('bract')}/{run}"),
         ("grpc.ssl_target_name_override", HOST),
         ("grpc.enable_http_proxy", 0),
+        ("grpc.enable_retries", 0),  # callers try again themselves
         ("grpc.dns_enable_srv_queries", 0),
         ("grpc.service_config_disable_resolution", 1),
         ("grpc.dns_min_time_between_resolutions_ms", 500),

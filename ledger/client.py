@@ -34,6 +34,7 @@ class LedgerClient:
 
     def __init__(self, identity: Identity, log: Log, copy: Store) -> None:
         self.log, self._identity, self._copy = log, identity, copy
+        self._cosigned = 0
         self.link: Link[LedgerStub] = Link(identity, log.transcript.membership, LEDGER, LedgerStub)
         log.resume(copy.read(), f"{copy.path.parent} belongs to")
 
@@ -44,12 +45,16 @@ class LedgerClient:
     def close(self) -> None:
         self._copy.close()
 
-    def sync(self) -> None:
-        """Verify what is new and put it in the copy, or hand back what the ledger has lost."""
+    def sync(self, first: Page | None = None) -> None:
+        """Verify what is new and put it in the copy, or hand back what the ledger has lost.
+
+        `first` is the first page, if the ledger has sent that already.
+        """
         handed_back = None
         while True:
             position = self.log.position
-            if (page := self._try(self.link.stub.Read, position)) is None:
+            page, first = first or self._try(self.link.stub.Read, position), None
+            if page is None:
                 handed_back = None
             elif page.HasField("behind"):
                 with blame("its end", LEDGER):
@@ -62,16 +67,15 @@ class LedgerClient:
     def append(self, record: Record) -> bool:
         """Sign, append, and see it in the copy. False if it is the server's, and the log has moved on."""
         after = self.log.root if record.by_server else None
-        request = AppendRequest(entry=sign_entry(self._identity, self.log.charter, record, after))
-        acknowledged = 0
-        while request.entry not in self.log:
+        entry, acknowledged = sign_entry(self._identity, self.log.charter, record, after), 0
+        while entry not in self.log:
             with blame("its end", LEDGER):
                 if acknowledged == _TRIES:
                     raise Refused(f"it acknowledges a record of kind {record.kind}, and then does not show it")
-            reply = self._try(self.link.stub.Append, request)
-            self.sync()
+            reply = self._try(self.link.stub.Append, AppendRequest(entry=entry, position=self.log.position))
+            self.sync(reply.page if reply and reply.HasField("page") else None)
             if reply and reply.stale:
-                return request.entry in self.log
+                return entry in self.log
             acknowledged += bool(reply)
         return True
 
@@ -88,12 +92,11 @@ class LedgerClient:
     def cosign(self) -> None:
         """Witness every verified block that this site may and has not yet."""
         name, party = self._identity.name, self._identity.party
-        for checkpoint, signed, charter in zip(
-            self.log.checkpoints, self.log.cosignatures, self.log.witnesses, strict=False
-        ):
-            while name not in signed and charter.has(name, party):
-                self._try(self.link.stub.Cosign, cosign(self._identity, checkpoint))
+        while (block := self._cosigned) < len(self.log.checkpoints):
+            while name not in self.log.cosignatures[block] and self.log.witnesses[block].has(name, party):
+                self._try(self.link.stub.Cosign, cosign(self._identity, self.log.checkpoints[block]))
                 self.sync()
+            self._cosigned += 1
 
     def _take(self, page: Page, position: ReadRequest) -> None:
         try:

@@ -39,7 +39,9 @@ class Ledger(LedgerServicer):
         self._identity, self._latest, self._charter, self._store = identity, latest, latest(), store
         self.log = self._load()
         self._caller = callers(LEDGER, lambda: self.log.transcript.membership)
-        self._lock = threading.Lock()
+        self._lock, self._disk = threading.Lock(), threading.Lock()
+        """One for the log and one for the store. Whoever needs both takes the store's first."""
+        self._stored, self._unstored = self.log.position, Page()
         self._heard = {LEDGER}
         self._hold_until = time.monotonic()
         if self.log.tree and not self.log.ended:
@@ -59,6 +61,8 @@ class Ledger(LedgerServicer):
 
     def follow(self) -> None:
         """Until the run is founded, the hub can draw up another charter."""
+        if self.log.tree:
+            return
         with self._lock, suppress(BractError):
             if not self.log.tree and (charter := self._latest()).fingerprint != self._charter.fingerprint:
                 self._charter, self.log = charter, Log(charter)
@@ -66,26 +70,19 @@ class Ledger(LedgerServicer):
     def Append(self, request: AppendRequest, context: grpc.ServicerContext) -> AppendReply:
         with self._serving(context) as caller:
             self._hold(context)
-            if request.entry in self.log:
-                return AppendReply()
-            entry = open_entry(request.entry, self.log.charter)
-            if entry.author != caller:
-                raise Refused(f"{caller} cannot append for {entry.author}")
-            if not self.log.leads_to(entry):
-                return AppendReply(stale=True)
-            position = self.log.position
-            self.log.add_entry(request.entry, entry)
-            self._write(Page(entries=[request.entry]), position)
-            return AppendReply()
+            stale = request.entry not in self.log and not self._append(request.entry, caller)
+        with self._on_disk(context):
+            return AppendReply(stale=stale, page=self._page(request.position) if request.HasField("position") else None)
 
     def Cosign(self, request: Cosignature, context: grpc.ServicerContext) -> AppendReply:
         with self._serving(context):
             self._hold(context)
             signed = self.log.cosignatures[request.block - 1 : request.block]
             if not (signed and request.site in signed[0]):
-                position = self.log.position
                 self.log.add_cosignature(request)
-                self._write(Page(cosignatures=[request]), position)
+                self._unstored.cosignatures.append(request)
+                self._close_blocks()
+        with self._on_disk(context):
             return AppendReply()
 
     def Read(self, request: ReadRequest, context: grpc.ServicerContext) -> Page:
@@ -95,24 +92,41 @@ class Ledger(LedgerServicer):
             self._heard.add(caller)
             self._hold(context)
             if len(self.log.closings) > len(self.log.checkpoints):  # it was restored up to just short of a block
-                self._write(Page(), self.log.position)
-            return self._store.read(request, paged=True)
+                self._close_blocks()
+        with self._on_disk(context):
+            return self._page(request)
 
     def Restore(self, request: RestoreRequest, context: grpc.ServicerContext) -> AppendReply:
-        with self._serving(context) as caller:
+        with self._on_disk(context), self._serving(context) as caller:
             if self._written:
                 raise Refused("it has already taken other entries in their place")
-            if request.position != (position := self.log.position):
+            if request.position != self._stored:
                 return AppendReply(stale=True)
             try:
                 self.log.extend(request.page)
             except BrokenLedger as error:
                 self.log = self._load()
                 raise Refused(error.cause) from None
-            self._store.add(request.page, position)
-            self._hold_until = time.monotonic() + self._charter.terms.deadline
+            self._store.add(request.page, self._stored)
+            self._stored, self._hold_until = self.log.position, time.monotonic() + self._charter.terms.deadline
             _logger.warning("The ledger was behind. It took %d entries from %s.", len(request.page.entries), caller)
             return AppendReply()
+
+    def _append(self, stored: bytes, caller: str) -> bool:
+        """False if the log has moved on from what the entry rests on."""
+        entry = open_entry(stored, self.log.charter)
+        if entry.author != caller:
+            raise Refused(f"{caller} cannot append for {entry.author}")
+        if fits := self.log.leads_to(entry):
+            self.log.add_entry(stored, entry)
+            self._unstored.entries.append(stored)
+            self._close_blocks()
+        return fits
+
+    def _page(self, position: ReadRequest) -> Page:
+        if is_ahead(position, self._stored):
+            return Page(behind=self._stored)
+        return Page() if position == self._stored else self._store.read(position, paged=True)
 
     def _load(self) -> Log:
         log = Log(self._charter)
@@ -125,28 +139,38 @@ class Ledger(LedgerServicer):
         if unheard := [name for name in self.log.charter.parties if name not in self._heard]:
             context.abort(tls.NOT_YET, f"it has just started, and waits to compare copies with {listed(unheard)}.")
 
-    def _write(self, page: Page, position: ReadRequest) -> None:
-        """Store what the log has just taken in, with any block that is due."""
+    def _close_blocks(self) -> None:
         while len(self.log.closings) > len(self.log.checkpoints):
             checkpoint, leaves = self.log.next_block(time.time_ns() // 10**6)
-            signature = self._identity.sign(checkpoint.text.encode())
-            page.blocks.append(Block(text=checkpoint.text, signature=signature, leaves=leaves))
-            self.log.add_block(page.blocks[-1])
+            block = Block(text=checkpoint.text, signature=self._identity.sign(checkpoint.text.encode()), leaves=leaves)
+            self.log.add_block(block)
+            self._unstored.blocks.append(block)
         self._written = True
-        self._store.add(page, position)
 
     @contextmanager
     def _serving(self, context: grpc.ServicerContext) -> Iterator[str]:
+        """Hold the log, for the party that is named."""
         self.follow()
         with self._lock:
-            caller = self._caller(context)
+            try:
+                yield self._caller(context)
+            except Refused as refusal:
+                _logger.warning("Refused %s: %s.", self._caller(context), refusal)
+                context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.cause[:600])
+
+    @contextmanager
+    def _on_disk(self, context: grpc.ServicerContext) -> Iterator[None]:
+        """Hold the store, once it has all that the log has. Callers who queue here share one write."""
+        with self._disk:
             try:
                 if self.failure:
                     raise self.failure
-                yield caller
-            except Refused as refusal:
-                _logger.warning("Refused %s: %s.", caller, refusal)
-                context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.cause[:600])
+                with self._lock:
+                    page, position, self._unstored = self._unstored, self.log.position, Page()
+                if position != self._stored:
+                    self._store.add(page, self._stored)
+                    self._stored = position
+                yield
             except BractError as error:
                 self.failure = error
                 self.failed.set()

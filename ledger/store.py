@@ -69,6 +69,8 @@ class Store:
         """Store what follows `position`, all or nothing. It is on disk when this returns."""
         with self._transaction():
             self._db.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(page.entries, position.entries))
+            if not (page.blocks or page.cosignatures):
+                return
             self._db.executemany(
                 "INSERT INTO blocks VALUES (?, ?, ?, ?)",
                 ((n, b.text, b.signature, b.leaves) for n, b in enumerate(page.blocks, position.blocks + 1)),

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62ract/proto/bract.proto\x12\x08\x62ract.v1\"\x1e\n\rAppendRequest\x12\r\n\x05\x65ntry\x18\x01 \x01(\x0c\"\x1c\n\x0b\x41ppendReply\x12\r\n\x05stale\x18\x01 \x01(\x08\"D\n\x0bReadRequest\x12\x0f\n\x07\x65ntries\x18\x01 \x01(\x04\x12\x0e\n\x06\x62locks\x18\x02 \x01(\x04\x12\x14\n\x0c\x63osignatures\x18\x03 \x01(\x04\"\x9a\x01\n\x04Page\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\x0c\x12\x1f\n\x06\x62locks\x18\x02 \x03(\x0b\x32\x0f.bract.v1.Block\x12+\n\x0c\x63osignatures\x18\x03 \x03(\x0b\x32\x15.bract.v1.Cosignature\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12%\n\x06\x62\x65hind\x18\x05 \x01(\x0b\x32\x15.bract.v1.ReadRequest\"W\n\x0eRestoreRequest\x12\'\n\x08position\x18\x01 \x01(\x0b\x32\x15.bract.v1.ReadRequest\x12\x1c\n\x04page\x18\x02 \x01(\x0b\x32\x0e.bract.v1.Page\"8\n\x05\x42lock\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x0e\n\x06leaves\x18\x03 \x01(\x0c\"K\n\x0b\x43osignature\x12\r\n\x05\x62lock\x18\x01 \x01(\x04\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x0c\n\x04time\x18\x03 \x01(\x04\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"D\n\x05\x46rame\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04\x65nds\x18\x02 \x01(\x08\x12\x0c\n\x04head\x18\x03 \x01(\x0c\x12\x11\n\twithdrawn\x18\x04 \x01(\r\"\x0f\n\rStatusRequest\"\x1d\n\x0bStatusReply\x12\x0e\n\x06status\x18\x01 \x01(\t\"(\n\x06Parcel\x12\x10\n\x08purchase\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\t\n\x07Receipt\"?\n\x05Order\x12\x10\n\x08purchase\x18\x01 \x01(\t\x12\x0f\n\x07\x64igests\x18\x02 \x03(\t\x12\x13\n\x0b\x63iphertexts\x18\x03 \x01(\r2\xe5\x01\n\x06Ledger\x12\x38\n\x06\x41ppend\x12\x17.bract.v1.AppendRequest\x1a\x15.bract.v1.AppendReply\x12\x36\n\x06\x43osign\x12\x15.bract.v1.Cosignature\x1a\x15.bract.v1.AppendReply\x12-\n\x04Read\x12\x15.bract.v1.ReadRequest\x1a\x0e.bract.v1.Page\x12:\n\x07Restore\x12\x18.bract.v1.RestoreRequest\x1a\x15.bract.v1.AppendReply2p\n\x04Grid\x12.\n\x06\x41ttend\x12\x0f.bract.v1.Frame\x1a\x0f.bract.v1.Frame(\x01\x30\x01\x12\x38\n\x06Status\x12\x17.bract.v1.StatusRequest\x1a\x15.bract.v1.StatusReply2a\n\x05\x44\x65pot\x12,\n\x03Put\x12\x10.bract.v1.Parcel\x1a\x11.bract.v1.Receipt(\x01\x12*\n\x03Get\x12\x0f.bract.v1.Order\x1a\x10.bract.v1.Parcel0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62ract/proto/bract.proto\x12\x08\x62ract.v1\"G\n\rAppendRequest\x12\r\n\x05\x65ntry\x18\x01 \x01(\x0c\x12\'\n\x08position\x18\x02 \x01(\x0b\x32\x15.bract.v1.ReadRequest\":\n\x0b\x41ppendReply\x12\r\n\x05stale\x18\x01 \x01(\x08\x12\x1c\n\x04page\x18\x02 \x01(\x0b\x32\x0e.bract.v1.Page\"D\n\x0bReadRequest\x12\x0f\n\x07\x65ntries\x18\x01 \x01(\x04\x12\x0e\n\x06\x62locks\x18\x02 \x01(\x04\x12\x14\n\x0c\x63osignatures\x18\x03 \x01(\x04\"\x9a\x01\n\x04Page\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\x0c\x12\x1f\n\x06\x62locks\x18\x02 \x03(\x0b\x32\x0f.bract.v1.Block\x12+\n\x0c\x63osignatures\x18\x03 \x03(\x0b\x32\x15.bract.v1.Cosignature\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12%\n\x06\x62\x65hind\x18\x05 \x01(\x0b\x32\x15.bract.v1.ReadRequest\"W\n\x0eRestoreRequest\x12\'\n\x08position\x18\x01 \x01(\x0b\x32\x15.bract.v1.ReadRequest\x12\x1c\n\x04page\x18\x02 \x01(\x0b\x32\x0e.bract.v1.Page\"8\n\x05\x42lock\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x0e\n\x06leaves\x18\x03 \x01(\x0c\"K\n\x0b\x43osignature\x12\r\n\x05\x62lock\x18\x01 \x01(\x04\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x0c\n\x04time\x18\x03 \x01(\x04\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"D\n\x05\x46rame\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04\x65nds\x18\x02 \x01(\x08\x12\x0c\n\x04head\x18\x03 \x01(\x0c\x12\x11\n\twithdrawn\x18\x04 \x01(\r\"\x0f\n\rStatusRequest\"\x1d\n\x0bStatusReply\x12\x0e\n\x06status\x18\x01 \x01(\t\"(\n\x06Parcel\x12\x10\n\x08purchase\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\t\n\x07Receipt\"?\n\x05Order\x12\x10\n\x08purchase\x18\x01 \x01(\t\x12\x0f\n\x07\x64igests\x18\x02 \x03(\t\x12\x13\n\x0b\x63iphertexts\x18\x03 \x01(\r2\xe5\x01\n\x06Ledger\x12\x38\n\x06\x41ppend\x12\x17.bract.v1.AppendRequest\x1a\x15.bract.v1.AppendReply\x12\x36\n\x06\x43osign\x12\x15.bract.v1.Cosignature\x1a\x15.bract.v1.AppendReply\x12-\n\x04Read\x12\x15.bract.v1.ReadRequest\x1a\x0e.bract.v1.Page\x12:\n\x07Restore\x12\x18.bract.v1.RestoreRequest\x1a\x15.bract.v1.AppendReply2p\n\x04Grid\x12.\n\x06\x41ttend\x12\x0f.bract.v1.Frame\x1a\x0f.bract.v1.Frame(\x01\x30\x01\x12\x38\n\x06Status\x12\x17.bract.v1.StatusRequest\x1a\x15.bract.v1.StatusReply2a\n\x05\x44\x65pot\x12,\n\x03Put\x12\x10.bract.v1.Parcel\x1a\x11.bract.v1.Receipt(\x01\x12*\n\x03Get\x12\x0f.bract.v1.Order\x1a\x10.bract.v1.Parcel0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,35 +32,35 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bract.proto.bract_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_APPENDREQUEST']._serialized_start=37
-  _globals['_APPENDREQUEST']._serialized_end=67
-  _globals['_APPENDREPLY']._serialized_start=69
-  _globals['_APPENDREPLY']._serialized_end=97
-  _globals['_READREQUEST']._serialized_start=99
-  _globals['_READREQUEST']._serialized_end=167
-  _globals['_PAGE']._serialized_start=170
-  _globals['_PAGE']._serialized_end=324
-  _globals['_RESTOREREQUEST']._serialized_start=326
-  _globals['_RESTOREREQUEST']._serialized_end=413
-  _globals['_BLOCK']._serialized_start=415
-  _globals['_BLOCK']._serialized_end=471
-  _globals['_COSIGNATURE']._serialized_start=473
-  _globals['_COSIGNATURE']._serialized_end=548
-  _globals['_FRAME']._serialized_start=550
-  _globals['_FRAME']._serialized_end=618
-  _globals['_STATUSREQUEST']._serialized_start=620
-  _globals['_STATUSREQUEST']._serialized_end=635
-  _globals['_STATUSREPLY']._serialized_start=637
-  _globals['_STATUSREPLY']._serialized_end=666
-  _globals['_PARCEL']._serialized_start=668
-  _globals['_PARCEL']._serialized_end=708
-  _globals['_RECEIPT']._serialized_start=710
-  _globals['_RECEIPT']._serialized_end=719
-  _globals['_ORDER']._serialized_start=721
-  _globals['_ORDER']._serialized_end=784
-  _globals['_LEDGER']._serialized_start=787
-  _globals['_LEDGER']._serialized_end=1016
-  _globals['_GRID']._serialized_start=1018
-  _globals['_GRID']._serialized_end=1130
-  _globals['_DEPOT']._serialized_start=1132
-  _globals['_DEPOT']._serialized_end=1229
+  _globals['_APPENDREQUEST']._serialized_end=108
+  _globals['_APPENDREPLY']._serialized_start=110
+  _globals['_APPENDREPLY']._serialized_end=168
+  _globals['_READREQUEST']._serialized_start=170
+  _globals['_READREQUEST']._serialized_end=238
+  _globals['_PAGE']._serialized_start=241
+  _globals['_PAGE']._serialized_end=395
+  _globals['_RESTOREREQUEST']._serialized_start=397
+  _globals['_RESTOREREQUEST']._serialized_end=484
+  _globals['_BLOCK']._serialized_start=486
+  _globals['_BLOCK']._serialized_end=542
+  _globals['_COSIGNATURE']._serialized_start=544
+  _globals['_COSIGNATURE']._serialized_end=619
+  _globals['_FRAME']._serialized_start=621
+  _globals['_FRAME']._serialized_end=689
+  _globals['_STATUSREQUEST']._serialized_start=691
+  _globals['_STATUSREQUEST']._serialized_end=706
+  _globals['_STATUSREPLY']._serialized_start=708
+  _globals['_STATUSREPLY']._serialized_end=737
+  _globals['_PARCEL']._serialized_start=739
+  _globals['_PARCEL']._serialized_end=779
+  _globals['_RECEIPT']._serialized_start=781
+  _globals['_RECEIPT']._serialized_end=790
+  _globals['_ORDER']._serialized_start=792
+  _globals['_ORDER']._serialized_end=855
+  _globals['_LEDGER']._serialized_start=858
+  _globals['_LEDGER']._serialized_end=1087
+  _globals['_GRID']._serialized_start=1089
+  _globals['_GRID']._serialized_end=1201
+  _globals['_DEPOT']._serialized_start=1203
+  _globals['_DEPOT']._serialized_end=1300
 # @@protoc_insertion_point(module_scope)

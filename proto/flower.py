@@ -60,13 +60,13 @@ def stamp(message: Message) -> str:
 
 def take_apart(message: Message) -> tuple[bytes, list[Payload]]:
     """A message as Flower writes it but with empty arrays, and the arrays' data. Protobuf stops at 2 GiB."""
-    if not message.has_content():
+    if not (arrays := _arrays(message)):
         return message_to_proto(message).SerializeToString(), []
     hollow = RecordDict(dict(message.content))
     for name, record in message.content.array_records.items():
         hollow[name] = ArrayRecord({key: Array(a.dtype, a.shape, a.stype, b"") for key, a in record.items()})
     head = message_to_proto(Message(content=hollow, metadata=message.metadata))  # type: ignore[call-overload]
-    return head.SerializeToString(), [array.data for array in _arrays(message)]
+    return head.SerializeToString(), [array.data for array in arrays]
 
 
 def put_together(head: bytes, data: list[Payload]) -> Message:
@@ -98,5 +98,5 @@ def loaded(message: Message) -> Message:
 
 
 def _arrays(message: Message) -> list[Array]:
-    records = message.content.array_records.values() if message.has_content() else []
-    return [array for record in records for array in record.values()]
+    records = message.content.values() if message.has_content() else []
+    return [array for record in records if isinstance(record, ArrayRecord) for array in record.values()]

@@ -39,16 +39,21 @@ def message_limit(*, members: int, parameters: int, model_bytes: int, updates: i
 
 
 def wrap(round: int, payloads: Sequence[Payload]) -> RecordDict:
-    return RecordDict({"step": ConfigRecord({"round": round}), "payloads": carrying(payloads)})
+    content = RecordDict({"step": ConfigRecord({"round": round})})
+    if payloads:
+        content["payloads"] = carrying(payloads)
+    return content
 
 
 def round_of(content: RecordDict) -> int:
-    number = content.config_records.get("step", ConfigRecord()).get("round")
+    number = record.get("round") if isinstance(record := content.get("step"), ConfigRecord) else None
     return number if isinstance(number, int) else -1
 
 
 def payloads_of(content: RecordDict) -> list[Payload]:
-    return [array.data for array in content.array_records.get("payloads", ArrayRecord()).values()]
+    return (
+        [array.data for array in record.values()] if isinstance(record := content.get("payloads"), ArrayRecord) else []
+    )
 
 
 _NUMBERS = TypeAdapter(list[int])

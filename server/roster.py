@@ -90,7 +90,7 @@ class Roster:
 
     def pause(self, seconds: float) -> None:
         """Take in late replies, and then what is new on the ledger."""
-        self._listen(seconds, {})
+        self._listen(seconds, {}, set())
         self._ledger.sync()
 
     def ask(
@@ -213,7 +213,8 @@ class Roster:
                 self._say([site for site in awaited if site not in connected or site in attendance.refusals], connected)
             # Only time spent listening counts, so a ledger that is away costs no site its place.
             start = time.monotonic()
-            heard = self._listen(min(_TICK, deadline - waited), replies)
+            expected = set() if self._asynchronous else connected.intersection(awaited) - attendance.silent
+            heard = self._listen(min(_TICK, deadline - waited), replies, expected)
             waited = waited + time.monotonic() - start if suffice else 0
             self._ledger.sync()
             if not heard:
@@ -228,27 +229,32 @@ class Roster:
         busy = {call.about for call in self._calls.values() if call.conversation or call.to == call.about}
         return [site for site in sites if site not in replies and site not in busy]
 
-    def _listen(self, seconds: float, replies: Replies) -> bool:
-        """Wait for answers, and carry their conversations on. A `Grid` can only be polled, and sets the pace."""
-        end = time.monotonic() + seconds
-        while not (messages := list(self._grid.pull_messages(self._calls))) and time.monotonic() < end:
-            pass
-        for message in messages:
-            call = self._calls.pop(message.metadata.reply_to_message_id)
-            self._attendance.silent -= {call.to}
-            self.milliseconds[call.to] = round(1000 * (time.monotonic() - call.sent))
-            # A refusal that comes after its step tells little, unless steps often go on without their last replies.
-            refuses = message.has_error() and (call.conversation or self._asynchronous)
-            if refuses or (call.step is Step.JOIN and message.has_content() and steps.payloads_of(message.content)):
-                self.joined.discard(call.to)
-            if call.conversation and message.has_error():
-                refusal = Refused(f"it refused: {printable(message.error.reason or ''):.300}")
-                self._advance(call.about, call.conversation, refusal, replies)
-            elif call.conversation:
-                payloads = steps.payloads_of(message.content)
-                self.bytes_up += sum(map(len, payloads))
-                self._advance(call.about, call.conversation, payloads, replies)
-        return bool(messages)
+    def _listen(self, seconds: float, replies: Replies, expected: set[str]) -> bool:
+        """Wait for an answer, and then for those of the `expected`. A `Grid` can only be polled, and sets the pace."""
+        end, heard = time.monotonic() + seconds, False
+        while True:
+            for message in self._grid.pull_messages(list(self._calls)):
+                heard = True
+                self._hear(message, replies)
+            if time.monotonic() >= end or (heard and expected.isdisjoint(call.about for call in self._calls.values())):
+                return heard
+
+    def _hear(self, message: Message, replies: Replies) -> None:
+        """Carry its conversation on."""
+        call = self._calls.pop(message.metadata.reply_to_message_id)
+        self._attendance.silent -= {call.to}
+        self.milliseconds[call.to] = round(1000 * (time.monotonic() - call.sent))
+        payloads = steps.payloads_of(message.content) if message.has_content() else []
+        # A refusal that comes after its step tells little, unless steps often go on without their last replies.
+        refuses = message.has_error() and (call.conversation or self._asynchronous)
+        if refuses or (call.step is Step.JOIN and payloads):
+            self.joined.discard(call.to)
+        if call.conversation and message.has_error():
+            refusal = Refused(f"it refused: {printable(message.error.reason or ''):.300}")
+            self._advance(call.about, call.conversation, refusal, replies)
+        elif call.conversation:
+            self.bytes_up += sum(map(len, payloads))
+            self._advance(call.about, call.conversation, payloads, replies)
 
     def _advance(
         self, site: str, conversation: Conversation, answer: list[Payload] | Refused | None, replies: Replies
