@@ -1,20 +1,22 @@
-"""A checked, encrypted round beside unchecked `ckks_vector` averaging with NVIDIA FLARE's settings.
+"""Bract's encrypted round, checked (`poq`) and unchecked (`fedavg`), beside NVIDIA FLARE's unchecked one.
 
-Both sides count every party's work on one core, from updates in memory to each site holding the mean.
-Neither counts key generation, the network or the disk. The runs alternate.
+Each side counts the CPU time of every party, from updates in memory to each site holding the mean, and the bytes
+up and down. Neither counts key generation, the network or the disk. The sides take turns, on the same updates.
 """
 
 import argparse
 import json
 import os
 import statistics
-import sys
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")  # so that all of Bract's time is this process's
 
 import numpy as np
-import tenseal
+from environments import PEERS, programs_of
 
 from bract.crypto import gram
 from bract.crypto.cipher import product
@@ -24,99 +26,109 @@ from bract.proto.charter import sha256
 from bract.strategies import Evidence, rules
 from bract.strategies.poq import PoQ
 
+SEED = b"sketch seed"
 
-class Baseline:
-    """FLARE 2.9's defaults: sites weigh before encrypting, and the server adds and then divides once."""
 
-    def __init__(self):
-        symmetric = tenseal.ENCRYPTION_TYPE.SYMMETRIC
-        self.context = tenseal.context(
-            tenseal.SCHEME_TYPE.CKKS, 8192, coeff_mod_bit_sizes=[60, 40, 40], encryption_type=symmetric
-        )
-        self.context.global_scale = 2**40
+def shapes_of(model):
+    """FLARE encrypts tensor by tensor, and sends its public keys with each, so one long tensor is its best case."""
+    if model == "1m":  # a 784-1024-192-10 perceptron
+        return [(1024, 784), (1024,), (192, 1024), (192,), (10, 192), (10,)]
+    if model.isdecimal():
+        return [(int(model),)]
+    from torchvision.models import resnet50
 
-    def round(self, updates):
-        payloads = [tenseal.ckks_vector(self.context, update).serialize() for update in updates]
-        total = tenseal.ckks_vector_from(self.context, payloads[0])
-        for payload in payloads[1:]:
-            total += tenseal.ckks_vector_from(self.context, payload)
-        mean = (total * (1 / len(updates))).serialize()
-        means = [np.array(tenseal.ckks_vector_from(self.context, mean).decrypt()) for _ in updates]
-        return means[0], sum(map(len, payloads)) + len(updates) * len(mean)
+    from bract.proto.config import load_config
+    from bract.simulation import DEMO
+    from bract.tasks import make_task
+
+    module = resnet50() if model == "resnet50" else make_task(load_config(DEMO).task, {}).model()
+    return [tensor.shape for tensor in module.parameters()]
 
 
 class Bract:
-    """Steps 1 to 5 of a round after the first under `poq`, with each hash that the protocol takes of a ciphertext."""
+    """Steps 1 to 5 of a round after the first, with each hash that the protocol takes of a ciphertext."""
 
-    def __init__(self):
+    def __init__(self, checked):
         secret, evaluation = generate_keys()
-        self.key, self.calculator = CkksKey(secret), CkksCalculator(evaluation)
+        self.key, self.calculator, self.checked = CkksKey(secret), CkksCalculator(evaluation), checked
 
     def round(self, updates):
-        sites, size = [str(index) for index in range(len(updates))], len(updates[0])
+        start, count, size = time.process_time(), len(updates), len(updates[0])
         bound = 4 * statistics.median(map(length, updates))
         steps = [quantise(update, bound)[0] for update in updates]
-        payloads = [self.key.encrypt(each) for each in steps]
-        sketches = [self.key.encrypt_sketch(each, b"sketch seed") for each in steps]
-        received = [self.calculator.receive(size, *two) for two in zip(payloads, sketches, strict=True)]
-        products = self.calculator.products(received, b"sketch seed", b"check seed")
-        direction = np.rint(updates[0] * (NORM / length(updates[0])))
-        heading = self.key.encrypt_heading(direction, b"sketch seed")
-        progress = self.calculator.progress(received, heading)
-        for place, own in enumerate(steps):
-            matrix = gram.matrix(gram.disclose(*self.key.open_products(products, len(sites), size), size), len(sites))
-            decrypted, expected = self.key.open_progress(progress, len(sites)), product(own, direction, b"sketch seed")
-            along = gram.vector(gram.disclose_progress(decrypted, gram.fit(matrix), place, expected))
-        for _ in ("server", *sites):  # the sites check the server's weights
-            _, quality = PoQ().weigh({}, Evidence(20, 20, sites, sites, matrix * bound**2, bound, {}, along * bound))
-        weights = np.array([rules.integer_weights(quality, 3)[site] for site in sites])
-        total = self.calculator.weighted_sum(received, weights.tolist())
-        shares = weights / weights.sum()
-        for _ in sites:
-            mean = self.key.open_sum(total, size)
+        up, down = [self.key.encrypt(each) for each in steps], []
+        sketches = [self.key.encrypt_sketch(each, SEED) if self.checked else None for each in steps]
+        received = [self.calculator.receive(size, *two, SEED, among=count) for two in zip(up, sketches, strict=True)]
+        quality = dict.fromkeys(map(str, range(count)), 1.0)
+        if self.checked:
+            direction = np.rint(updates[0] * (NORM / length(updates[0])))
+            up += [*sketches, heading := self.key.encrypt_heading(direction, SEED)]
+            down += [self.calculator.products(received, b"check seed"), self.calculator.progress(received, heading)]
+            for place, own in enumerate(steps):
+                matrix = gram.matrix(gram.disclose(*self.key.open_products(down[0], count, size), size), count)
+                decrypted, expected = self.key.open_progress(down[1], count), product(own, direction, SEED)
+                along = gram.vector(gram.disclose_progress(decrypted, gram.fit(matrix), place, expected))
+            evidence = Evidence(20, 20, [*quality], [*quality], matrix * bound**2, bound, {}, along * bound)
+            for _ in range(count + 1):  # the sites check the server's weights
+                quality = PoQ().weigh({}, evidence)[1]
+        weights = np.array([rules.integer_weights(quality, 3)[site] for site in quality])
+        down.append(self.calculator.weighted_sum(received, weights.tolist()))
+        for _ in updates:
+            mean = self.key.open_sum(down[-1], size)
             mean /= weights.sum() * NORM
-            assert gram.bears_out(matrix, shares, length(mean) ** 2, size)
-        up, down = [*payloads, *sketches, heading], [products, progress, total]
-        for payload in 2 * up + (len(sites) + 1) * down:
+            square = length(mean) ** 2
+            assert gram.bears_out(matrix, weights / weights.sum(), square, size) if self.checked else square <= 1
+        for payload in 2 * up + (count + 1) * down:
             sha256(payload)
-        return mean[:size] * bound, sum(map(len, up + len(sites) * down))
+        mean *= bound
+        seconds = time.process_time() - start
+        assert length(mean[:size] - np.mean(updates, axis=0)) < 0.01 * length(mean)
+        return {"seconds": seconds, "bytes": sum(map(len, up + count * down))}
+
+
+def measure(shapes, sites, repeats, strategies):
+    rng, ends = np.random.default_rng(0), np.cumsum([np.prod(shape) for shape in shapes])
+    updates = list(0.01 * (rng.normal(size=(sites, ends[-1])) + rng.normal(size=ends[-1])))
+    ours = {name: Bract(checked=name == "poq") for name in strategies}
+    runs = {name: [] for name in ("flare", *ours)}
+    command = [programs_of("flare") / "python", PEERS / "flare.py"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as flare,
+    ):
+        for site, update in enumerate(updates):
+            parts = np.split(update.astype(np.float32), ends[:-1])
+            np.savez(Path(folder, f"{site}.npz"), *map(np.reshape, parts, shapes))
+        for _ in range(repeats):
+            print(folder, file=flare.stdin)
+            runs["flare"].append(json.loads(flare.stdout.readline()))
+            for name, way in ours.items():
+                runs[name].append(way.round(updates))
+    return ends[-1], runs
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parameters", type=int, default=1_000_000)
+    parser.add_argument("--model", default="1m", help="1m, demo, resnet50, or the length of a single tensor")
     parser.add_argument("--sites", type=int, default=5)
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--json", action="store_true", help="print poq's two ratios alone")
     arguments = parser.parse_args()
-    # TenSEAL's C++ prints a warning at every long vector.
-    output = os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-    rng = np.random.default_rng(0)
-    updates = list(
-        0.01 * (rng.normal(size=(arguments.sites, arguments.parameters)) + rng.normal(size=arguments.parameters))
-    )
-    ways, seconds, sent = {"baseline": Baseline(), "bract": Bract()}, {"baseline": [], "bract": []}, {}
-    for _ in range(arguments.repeats):
-        for name, way in ways.items():
-            start = time.process_time()
-            mean, sent[name] = way.round(updates)
-            seconds[name].append(time.process_time() - start)
-            assert length(mean - np.mean(updates, axis=0)) < 0.01 * length(mean), name
-
-    ratios = [theirs / ours for theirs, ours in zip(seconds["baseline"], seconds["bract"], strict=True)]
-    result = {"speedup": statistics.median(ratios), "bytes_ratio": sent["baseline"] / sent["bract"]}
-    with output:
-        if arguments.json:
-            return print(json.dumps(result), file=output)
-        for name in ways:
-            each = sent[name] / arguments.sites / arguments.parameters
-            print(f"{name:9} {statistics.median(seconds[name]):6.2f} CPU s  {each:5.1f} bytes a parameter", file=output)
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        return print(
-            f"{result['speedup']:.2f}x faster ({spread}), {result['bytes_ratio']:.2f}x fewer bytes", file=output
+    shapes, strategies = shapes_of(arguments.model), ["poq"] if arguments.json else ["poq", "fedavg"]
+    size, runs = measure(shapes, arguments.sites, arguments.repeats, strategies)
+    lines = [f"{size:,} parameters in {len(shapes)} tensors"]
+    for name, own in runs.items():
+        ratios = [theirs["seconds"] / each["seconds"] for theirs, each in zip(runs["flare"], own, strict=True)]
+        speedup, fewer = statistics.median(ratios), runs["flare"][0]["bytes"] / own[0]["bytes"]
+        if arguments.json and name == "poq":
+            return print(json.dumps({"speedup": speedup, "bytes_ratio": fewer}))
+        lines.append(
+            f"{name:7}{statistics.median(each['seconds'] for each in own):7.2f} CPU s"
+            f"{own[0]['bytes'] / arguments.sites / size:7.1f} bytes a parameter"
+            + f"  {speedup:.2f}x less CPU ({min(ratios):.2f} to {max(ratios):.2f}), {fewer:.2f}x fewer bytes"
+            * (name != "flare")
         )
+    return print("\n".join(lines))
 
 
 if __name__ == "__main__":

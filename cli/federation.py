@@ -1,11 +1,12 @@
 """The commands of a federation across machines."""
 
-import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from ..proto.progress import show_progress
 
 if TYPE_CHECKING:
     from ..proto.charter import Charter
@@ -202,11 +203,3 @@ def confirm(description: str) -> bool:
         return typer.confirm("Accept this charter?")
     typer.echo()
     return False
-
-
-def show_progress() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.getLogger("bract").addHandler(handler)
-    logging.getLogger("bract").setLevel(logging.INFO)
-    logging.getLogger("grpc._common").disabled = True  # it prints a traceback for each malformed request

@@ -33,6 +33,12 @@ def simulate(
     baselines: Annotated[
         bool, typer.Option("--baselines", help="Also train on the pooled data, and at each site alone.")
     ] = False,
+    engine: Annotated[
+        str, typer.Option(metavar="local|ray", help="A process a site, or Flower's Ray engine for hundreds of sites.")
+    ] = "local",
+    cluster: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="With --engine ray: a running Ray cluster to use.")
+    ] = None,
     port: Annotated[
         int | None, typer.Option(help="The server's port; the ledger takes the next. Default: any.")
     ] = None,
@@ -42,7 +48,7 @@ def simulate(
     from ..proto.config import parse_setting
 
     changes = dict(map(parse_setting, settings or []))
-    simulation.simulate(file, out=out, settings=changes, baselines=baselines, port=port)
+    simulation.simulate(file, out=out, settings=changes, baselines=baselines, engine=engine, cluster=cluster, port=port)
 
 
 app.add_typer(federation.app)

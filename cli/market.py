@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .federation import Accept, CharterFile, Site, confirm, show_progress
+from ..proto.progress import show_progress
+from .federation import Accept, CharterFile, Site, confirm
 
 if TYPE_CHECKING:
     from ..report.purchase import Receipt

@@ -11,18 +11,13 @@ from functools import cached_property
 from pathlib import Path
 
 from ..crypto.identity import Identity
-from ..ledger.client import LedgerClient
-from ..ledger.log import Log
-from ..ledger.store import Store
 from ..proto import files, steps
-from ..proto.charter import Charter
 from ..proto.errors import BractError, Refused
 from ..proto.records import Outcome, Ready, Result, Snapshot, Weighing
 from ..proto.steps import Step
 from ..proto.transcript import Round
-from ..strategies import chartered_strategy
-from ..strategies.referee import Referee
 from .acceptance import Standing
+from .archive import Archive
 from .holding import Holding
 from .keys import KeyRing
 from .learner import Learner
@@ -35,15 +30,11 @@ _logger = logging.getLogger(__name__)
 
 
 class Site:
-    def __init__(self, folder: Path, charter: Charter, learner: Learner, home: Path | None = None) -> None:
-        """`charter` is one that the site's operator has accepted."""
+    def __init__(self, folder: Path, archive: Archive, learner: Learner) -> None:
         self.identity = Identity.read(folder)
         self._folder, self._learner, self._name = folder, learner, learner.name
-        self.log = Log(charter)
+        self.log, self._referee, self._ledger = archive.log, archive.referee, archive.client(self.identity)
         self._transcript, self.membership = self.log.transcript, self.log.transcript.membership
-        self._referee = Referee(self._transcript, chartered_strategy(charter, home))
-        self.log.observe = self._referee.observe
-        self._ledger = LedgerClient(self.identity, self.log, Store(folder, writable=True))
         self._memory = Memory(folder / "memory")
         self._keys = KeyRing(self.identity, self.membership, self._memory)
         self._held = Holding(learner, self._transcript, self._memory)
@@ -96,6 +87,9 @@ class Site:
 
     def respond(self, step: Step, round: int, payloads: list[bytes]) -> list[bytes]:
         """The reply's payloads. Raises `Refused` if the ledger does not bear the request out."""
+        if step is Step.NAME:
+            greeting = steps.greeting(self.membership.charter.run, b"".join(payloads))
+            return [self._name.encode(), self.identity.sign(greeting)]
         self.look()
         if self.has_left:
             return []

@@ -3,9 +3,11 @@
 import ipaddress
 import logging
 import socket
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..crypto.identity import Identity
 from ..ledger import store as stores
@@ -19,6 +21,10 @@ from ..proto.files import PathLike
 from ..report.summary import Summary
 from .folders import occupied, stored_log
 
+if TYPE_CHECKING:
+    from ..server.desk import Desk
+
+_INIT = "Give the folder that `bract init` made."
 _logger = logging.getLogger(__name__)
 
 
@@ -44,6 +50,39 @@ def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts:
     A market's server goes on until the process is ended.
     """
     folder = Path(folder)
+    with occupied(folder / SERVER, remedy=_INIT) as identity:
+        charter = _charter_of(identity, folder)
+        if charter.terms.market:
+            from ..market.depot import serve_market
+
+            address = listen or _interface(charter.server.address)
+            serve_market(folder / SERVER, charter, _latest(folder), address=address)
+
+        from ..report.folder import publish
+        from ..server.app import serve
+        from ..server.desk import Desk
+
+        desk = Desk(folder / SERVER, charter, keep_ciphertexts=keep_ciphertexts, latest=_latest(folder))
+        serve(desk, address=listen or _interface(desk.ledger.log.transcript.membership.newest.server.address))
+        return publish(folder / SERVER, out=folder)
+
+
+@contextmanager
+def hosted_desk(folder: Path, *, keep_ciphertexts: bool) -> Iterator["Desk"]:
+    """`run_server` around a run that Flower's SuperLink carries."""
+    from ..report.folder import publish
+    from ..server.desk import Desk
+
+    with occupied(folder / SERVER, remedy=_INIT) as identity:
+        if (charter := _charter_of(identity, folder)).terms.market:
+            raise BractError("The charter is for a data market, which is no Flower app.", "Run `bract server`.")
+        desk = Desk(folder / SERVER, charter, keep_ciphertexts=keep_ciphertexts, latest=_latest(folder))
+        with closing(desk.ledger):
+            yield desk
+        publish(folder / SERVER, out=folder)
+
+
+def _latest(folder: Path) -> Callable[[], Charter]:
     parse = lru_cache(maxsize=1)(Charter.parse)
 
     def latest() -> Charter:
@@ -52,20 +91,7 @@ def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts:
         except BractError as error:  # a slip of the operator's must not end the run
             raise Refused(error.cause) from None
 
-    with occupied(folder / SERVER, remedy="Give the folder that `bract init` made.") as identity:
-        charter = _charter_of(identity, folder)
-        if charter.terms.market:
-            from ..market.depot import serve_market
-
-            serve_market(folder / SERVER, charter, latest, address=listen or _interface(charter.server.address))
-
-        from ..report.folder import publish
-        from ..server.app import serve
-        from ..server.desk import Desk
-
-        desk = Desk(folder / SERVER, charter, keep_ciphertexts=keep_ciphertexts, latest=latest)
-        serve(desk, address=listen or _interface(desk.ledger.log.transcript.membership.newest.server.address))
-        return publish(folder / SERVER, out=folder)
+    return latest
 
 
 def _charter_of(identity: Identity, folder: Path) -> Charter:

@@ -3,7 +3,8 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from .folders import occupied, require_keys, stored_log
 
 if TYPE_CHECKING:
     from ..clients.learner import Learner
+    from ..clients.site import Site
 
 Confirm = Callable[[str], bool]
 """Shows a charter to the operator, and says whether it is accepted."""
@@ -44,24 +46,39 @@ def run_client(
     `settings` say how the site's file is read, such as `{"value": "load_mw"}`. `reference` is public data, on which
     an asynchronous strategy's reputation compares models.
     """
-    folder = Path(folder)
+    with opened_site(Path(folder), data, charter, accept, reference, device, settings or {}, confirm) as site:
+        from ..clients.line import attend
+        from ..report.folder import publish
+
+        attend(site)
+        return publish(Path(folder), out=Path(folder), site=site.identity.name)
+
+
+@contextmanager
+def opened_site(
+    folder: Path,
+    data: PathLike,
+    charter: PathLike | None,
+    accept: str | None,
+    reference: PathLike | None,
+    device: str,
+    settings: Mapping[str, Any],
+    confirm: Confirm | None = None,
+) -> Iterator["Site"]:
     with occupied(folder, remedy=ENROLL) as identity:
         given = agreed(folder, identity, charter, accept, confirm)
         if given.terms.market:
             raise BractError("The charter is for a data market.", "Run `bract market offer` or `bract market buy`.")
 
         # Importing torch takes seconds, so it waits until all else is in order.
-        from ..clients.app import attend
+        from ..clients.archive import Archive
         from ..clients.site import Site
-        from ..report.folder import publish
 
         public = Path(reference).expanduser() if reference else None
-        site = Site(
-            folder, given, _learner(identity.name, given, Path(data).expanduser(), public, device, settings or {})
-        )
+        learner = _learner(identity.name, given, Path(data).expanduser(), public, device, settings)
+        site = Site(folder, Archive(folder, given), learner)
         acceptance.accept(folder, given)
-        attend(site)
-        return publish(folder, out=folder, site=identity.name)
+        yield site
 
 
 def agreed(

@@ -36,7 +36,8 @@ class LedgerClient:
         self.log, self._identity, self._copy = log, identity, copy
         self._cosigned = 0
         self.link: Link[LedgerStub] = Link(identity, log.transcript.membership, LEDGER, LedgerStub)
-        log.resume(copy.read(), f"{copy.path.parent} belongs to")
+        if not log.tree:
+            log.resume(copy.read(), f"{copy.path.parent} belongs to")
 
     @property
     def transcript(self) -> Transcript:

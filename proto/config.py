@@ -14,6 +14,7 @@ from .schema import Options, Tally, validate
 
 SERVER, LEDGER = "server", "ledger"
 MAX_SITES = 500
+LONGEST_DEADLINE = 7 * 86_400.0
 ARENA = "arena"
 """The table that only `bract arena` reads."""
 
@@ -113,7 +114,7 @@ class Terms(Options):
     strategy: StrategyChoice = StrategyChoice()
     scoring: Literal["closed", "open"] = "closed"
     anchor: str | None = None
-    deadline: float = Field(600, ge=1, le=7 * 86_400)
+    deadline: float = Field(600, ge=1, le=LONGEST_DEADLINE)
     min_contributors: Count = 3
     blend: float = Field(0.0, ge=0, lt=1)
     veto_tolerance: float = Field(0.3, ge=0)

@@ -23,6 +23,13 @@ class Unsupported(BractError):
     """A simulation asks of a task what makes no sense for it."""
 
 
+def needs_own_engine(strategy: str) -> BractError:
+    return BractError(
+        f"Under strategy {strategy!r} sites train between messages, and Flower's engines keep no process for that.",
+        "Choose a strategy that is not asynchronous, or run on Bract's own engine.",
+    )
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """Names for a sentence, however many there are."""
     every = list(names)

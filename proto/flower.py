@@ -4,8 +4,10 @@ import os
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
+import logging
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import Protocol
 from uuid import uuid4
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
@@ -29,12 +31,22 @@ __all__ = [
 ]  # fmt: skip
 
 
+class Post(Protocol):
+    """What a round needs of a `Grid`."""
+
+    def get_node_ids(self) -> Iterable[int]: ...
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]: ...
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]: ...
+
+
 @cache
 def node_id(name: str) -> int:
     return int(sha256(name.encode())[:15], 16)
 
 
-def connected(grid: Grid, names: Iterable[str]) -> set[str]:
+def connected(grid: Post, names: Iterable[str]) -> set[str]:
     nodes = set(grid.get_node_ids())
     return {name for name in names if node_id(name) in nodes}
 
@@ -44,6 +56,14 @@ def enter(charter: Charter, name: str) -> Context:
     TaskIdentity.run_id = TaskIdentity.task_id = run_id = node_id(charter.run)
     TaskIdentity.node_id = node_id(name)
     return Context(run_id=run_id, node_id=node_id(name), node_config={}, state=RecordDict(), run_config={})
+
+
+def simulate(server: ServerApp, client: ClientApp, *, nodes: int, resources: dict[str, float]) -> None:
+    """Run the two on Flower's simulation engine, in a Ray that has been started."""
+    from flwr.simulation import run_simulation
+
+    logging.getLogger("flwr").disabled = True  # it would print a traceback for each error that Bract explains
+    run_simulation(server, client, nodes, backend_config={"client_resources": {**resources}})
 
 
 def reply(message: Message, content: RecordDict) -> Message:
@@ -79,7 +99,7 @@ def put_together(head: bytes, data: list[Payload]) -> Message:
 
 
 def carrying(payloads: Sequence[Payload]) -> ArrayRecord:
-    """Flower's own engines take bytes alone, so a message for them must be `loaded` first."""
+    """Only Bract's own `Grid` can carry a payload that is not bytes."""
     # Each is a single element, because a shape holds only 31 bits.
     record = ArrayRecord({str(index): Array("bytes", (1,), "bract.bytes", b"") for index in range(len(payloads))})
     _fill([*record.values()], payloads)
@@ -89,12 +109,6 @@ def carrying(payloads: Sequence[Payload]) -> ArrayRecord:
 def _fill(arrays: list[Array], payloads: Sequence[Payload]) -> None:
     for array, payload in zip(arrays, payloads, strict=True):
         array.data = payload  # type: ignore[assignment]
-
-
-def loaded(message: Message) -> Message:
-    for array in _arrays(message):
-        array.data = bytes(array.data)
-    return message
 
 
 def _arrays(message: Message) -> list[Array]:

@@ -12,6 +12,7 @@ from .flower import ArrayRecord, ConfigRecord, RecordDict, carrying
 class Step(StrEnum):
     """A message type. The comments give the payloads down and up."""
 
+    NAME = "query.name"  # on Flower's engines, a random text; the site's name and its signature of that text
     JOIN = "query.join"  # nothing; which of KEY, COUNT and CATCH_UP the site needs
     DEAL = "query.deal"  # nothing; each member's sealed key, then the evaluation keys
     KEY = "query.key"  # the site's sealed key and the evaluation keys; nothing
@@ -30,7 +31,14 @@ class Step(StrEnum):
     LEAVE = "query.leave"
 
 
+REFUSAL = 100
+"""The code of the error by which a site declines a step. Flower's own are lower."""
 MAX_MESSAGE_BYTES = 2**34
+
+
+def greeting(run: str, challenge: bytes) -> bytes:
+    """What a site signs to show which of Flower's nodes it is."""
+    return f"bract node v1 {run}\n".encode() + challenge
 
 
 def message_limit(*, members: int, parameters: int, model_bytes: int, updates: int = 1) -> int:

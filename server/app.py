@@ -1,25 +1,33 @@
 """The server as a Flower `ServerApp`, and a process that runs it on Bract's own `Grid`."""
 
 import logging
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from ..crypto.listener import Listener
 from ..proto.bract_pb2_grpc import add_GridServicer_to_server
 from ..proto.config import SERVER
+from ..proto.errors import needs_own_engine
 from ..proto.flower import Context, Grid, ServerApp, enter
 from .coordinator import Coordinator
 from .desk import Desk
 from .grid import StreamGrid
+from .hosted import HostedGrid
 
 _logger = logging.getLogger(__name__)
 
 
-def server_app(desk: Desk) -> ServerApp:
+def server_app(open_desk: Callable[[Context], AbstractContextManager[Desk]], *, simulated: bool = False) -> ServerApp:
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        Coordinator(grid, desk).run()
+        with open_desk(context) as desk:
+            if isinstance(grid, StreamGrid):
+                return Coordinator(grid, desk).run()
+            if desk.referee.lobby:
+                raise needs_own_engine(desk.referee.charter.terms.strategy.name)
+            return Coordinator(HostedGrid(grid, desk.ledger.transcript, simulated=simulated), desk).run()
 
     return app
 
@@ -35,6 +43,6 @@ def serve(desk: Desk, *, address: str) -> None:
         )
         _logger.info("The server is ready on %s.", address)
         try:
-            server_app(desk)(grid, context)
+            server_app(lambda _: nullcontext(desk))(grid, context)
         finally:
             listener.close()

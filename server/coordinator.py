@@ -3,7 +3,7 @@
 import logging
 import time
 
-from ..proto.flower import Grid
+from ..proto.flower import Post
 from ..proto.records import Code, End, Intake, Weighing
 from ..proto.steps import Step
 from .convener import Convener
@@ -15,7 +15,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Coordinator:
-    def __init__(self, grid: Grid, desk: Desk) -> None:
+    def __init__(self, grid: Post, desk: Desk) -> None:
         self._ledger, self._payloads, self._referee = desk.ledger, desk.payloads, desk.referee
         self._log, self._transcript = desk.ledger.log, desk.ledger.transcript
         self._roster = Roster(

@@ -112,7 +112,7 @@ class StreamGrid(Grid, GridServicer):
                 ):
                     raise Refused("the reply is to another message, or in another's name")
             except Refused as refusal:
-                self._deliver(message, Message(Error(0, str(refusal)), reply_to=message))
+                self._deliver(message, Message(Error(steps.REFUSAL, str(refusal)), reply_to=message))
                 return
             except BractError as failure:
                 self._failure = failure

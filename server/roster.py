@@ -12,7 +12,7 @@ from ..ledger.client import LedgerClient
 from ..proto import flower, steps
 from ..proto.blobs import Payload, digest_of
 from ..proto.errors import Refused, listed
-from ..proto.flower import Grid, Message, node_id
+from ..proto.flower import Message, Post, node_id
 from ..proto.steps import Step
 from ..strategies import rules
 from .attendance import Attendance
@@ -52,7 +52,7 @@ class Roster:
 
     def __init__(
         self,
-        grid: Grid,
+        grid: Post,
         ledger: LedgerClient,
         payloads: Payloads,
         attendance: Attendance,

@@ -35,11 +35,25 @@ def _party(workspace: Workspace, stage: Stage, name: str) -> None:
     threading.Thread(target=follow_launcher, daemon=True).start()
     logging.basicConfig(format=f"{name}: %(message)s")
     try:
-        stage.play(name, workspace.folder(name))
+        if stage.engine == "ray" and name == SERVER:
+            from .cluster import run_on_ray
+
+            run_on_ray(workspace)
+        else:
+            stage.play(name, workspace.folder(name))
     except BractError as error:
         workspace.report_failure(name, error)
         os._exit(1)
     os._exit(0)  # all is on disk, and gRPC's threads can be slow to wind down
+
+
+def _preload(task: str) -> None:
+    # torch's optimisers import its compiler on first use, which would cost every site seconds.
+    for module in ("..clients.line", "torch._dynamo"):
+        importlib.import_module(module, __package__)
+    if task in TASKS.built_in:  # a plug-in might start CUDA or threads as it is imported
+        TASKS.find(task)
+    gc.freeze()
 
 
 def main(workspace: Workspace) -> None:
@@ -62,14 +76,10 @@ def main(workspace: Workspace) -> None:
     try:
         start(LEDGER)
         start(SERVER)
-        # torch's optimisers import its compiler on first use, which would cost every site seconds.
-        for module in ("..clients.app", "torch._dynamo"):
-            importlib.import_module(module, __package__)
-        if stage.config.task.name in TASKS.built_in:  # a plug-in might start CUDA or threads as it is imported
-            TASKS.find(stage.config.task.name)
-        gc.freeze()
-        for site in stage.config.sites:
-            start(site)
+        if stage.engine == "local":
+            _preload(stage.config.task.name)
+            for site in stage.config.sites:
+                start(site)
         threading.Thread(target=follow_caller, daemon=True).start()
         while SERVER in parties:
             if stop in wait([stop, *(party.sentinel for party in parties.values())]):

@@ -18,13 +18,16 @@ _DEEDS = {
     "tamper": "tampers with its data, raising its training targets by 30%",
     "sign-flip": "flips its updates' sign",
 }
+_MOST_COLUMNS = 16
 
 
 class Progress:
     def __init__(self, config: Config, *, quiet: bool = False) -> None:
         self._config = config
         self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self._widths = {name: max(len(name), 6) for name in config.sites}
+        self._many = len(config.sites) > _MOST_COLUMNS
+        columns = ("counted", "least", "median", "most") if self._many else config.sites
+        self._widths = {name: max(len(name), 6) for name in columns}
 
     def start(self) -> None:
         config, say = self._config, self._console.print
@@ -43,7 +46,8 @@ class Progress:
 
     def _heading(self) -> None:
         config, say = self._config, self._console.print
-        say("\nEach round: the sites' median validation error, and each site's weight.", style="dim")
+        weights = "how many have a weight, and how much" if self._many else "each site's weight"
+        say(f"\nEach round: the sites' median validation error, and {weights}.", style="dim")
         say(
             "  ".join([f"{'round':>7}", f"{'error':>7}", *(f"{n:>{w}}" for n, w in self._widths.items())]),
             style="bold",
@@ -91,9 +95,12 @@ class Progress:
         )
 
     def _row(self, label: str, error: float | None, weights: dict[str, float]) -> None:
-        shares = (
-            (f"{weights[name]:.1%}" if name in weights else "-").rjust(width) for name, width in self._widths.items()
-        )
+        cells = {name: f"{weight:.1%}" for name, weight in weights.items()}
+        if self._many:
+            given = sorted(filter(None, weights.values()))
+            spread = (f"{given[place]:.2%}" for place in (0, len(given) // 2, -1) if given)
+            cells = dict(zip(self._widths, (str(len(given)), *spread), strict=False))
+        shares = (cells.get(name, "-").rjust(width) for name, width in self._widths.items())
         self._console.print("  ".join([f"{label:>7}", f"{'-':>7}" if error is None else f"{error:>7.4f}", *shares]))
 
 

@@ -7,6 +7,7 @@ charter from those, and everyone checks it against the configuration before they
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..crypto.identity import Identity
 from ..proto import charter as charters
@@ -16,6 +17,10 @@ from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
 from ..server import secret
 from ..strategies import make_strategy
+
+if TYPE_CHECKING:
+    from ..clients.learner import Learner
+    from ..server.desk import Desk
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,9 @@ class Stage:
     """Where the others reach the server and the ledger."""
     interface: str
     """Where those two listen."""
+    engine: str = "local"
+    cluster: str | None = None
+    """The address of a Ray cluster that is running."""
 
     def play(self, name: str, folder: Path) -> None:
         """Be the party `name`, with `folder` as its own. The imports wait, so that only sites load torch."""
@@ -38,29 +46,45 @@ class Stage:
             serve_ledger(folder, lambda: charter, address=self._listen_on(name))
         elif name == SERVER:
             from ..server.app import serve
-            from ..server.desk import Desk
 
-            files.write(folder / secret.FILE, secret.simulated_secret(self.config.seed), secret=True)
-            serve(Desk(folder, self._enter(name, folder), home=self.home), address=self._listen_on(name))
+            serve(self.desk(folder), address=self._listen_on(name))
         else:
-            from ..clients.app import attend
-            from ..clients.learner import Learner
+            from ..clients.archive import Archive
+            from ..clients.line import attend
             from ..clients.site import Site
-            from .attacks import make_conduct
 
             # A site with bad data fails here, before there is a charter, so nobody starts to train.
-            site = self.config.sites[name]
-            conduct = make_conduct(site.attack)
-            learner = Learner(name, self.config.terms, site, conduct, home=self.home, split=self.config.split)
-            attend(Site(folder, self._enter(name, folder), learner, self.home))
+            learner = self.learner(name)
+            attend(Site(folder, Archive(folder, self._enter(name, folder), self.home), learner))
 
-    def _enter(self, name: str, folder: Path) -> Charter:
+    def desk(self, folder: Path) -> "Desk":
+        from ..server.desk import Desk
+
+        files.write(folder / secret.FILE, secret.simulated_secret(self.config.seed), secret=True)
+        return Desk(folder, self._enter(SERVER, folder), home=self.home)
+
+    def learner(self, name: str) -> "Learner":
+        from ..clients.learner import Learner
+        from .attacks import make_conduct
+
+        site = self.config.sites[name]
+        return Learner(
+            name, self.config.terms, site, make_conduct(site.attack), home=self.home, split=self.config.split
+        )
+
+    def announce(self, name: str, folder: Path) -> Party:
         party = Identity.ensure(folder, name).party
         files.write(self.exchange / "parties" / f"{name}.json", party.model_dump_json().encode())
-        path = self.exchange / charters.FILE
-        if name == SERVER and not path.exists():
+        return party
+
+    def charter(self) -> Charter:
+        return Charter.read(_awaited(self.exchange / charters.FILE))
+
+    def _enter(self, name: str, folder: Path) -> Charter:
+        party = self.announce(name, folder)
+        if name == SERVER and not (path := self.exchange / charters.FILE).exists():
             files.write(path, self._draw_up().text.encode())
-        charter = Charter.read(_awaited(path))
+        charter = self.charter()
         if (charter.terms, list(charter.members), charter.parties.get(name)) != (
             self.config.terms,
             list(self.config.sites),

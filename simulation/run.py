@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..ledger.store import Store
+from ..proto import ports
 from ..proto.claim import claimed
 from ..proto.config import LEDGER, SERVER, Config, load_config
 from ..proto.errors import BractError
@@ -20,6 +21,7 @@ from ..report.summary import RoundSummary, Summary
 from ..strategies import check_strategy
 from .baselines import run_baselines
 from .collector import Collector
+from .engines import fitted, own_host
 from .progress import Progress, stalled
 from .rivals import RIVALS
 from .roles import Stage
@@ -27,7 +29,6 @@ from .survey import surveyed
 from .workspace import Workspace
 
 DEMO = Path(__file__).parent / "demo" / "federation.toml"
-_HOST = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def simulate(
     out: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     baselines: bool = False,
+    engine: str = "local",
+    cluster: str | None = None,
     port: int | None = None,
     quiet: bool = False,
     on_round: Callable[[RoundSummary], None] | None = None,
@@ -50,8 +53,11 @@ def simulate(
     """Run the federation in the file `config`, or the demo, and leave its run folder at `out`.
 
     `settings` change the configuration by dotted keys, such as `{"task.horizon": "6h"}`. `baselines` adds a run on
-    the pooled data and one at each site alone. The server listens on `port` and the ledger on the next; by default,
-    on any that are free. Raises `BractError` for bad input, and if the run stops early; the folder then holds the
+    the pooled data and one at each site alone. With `engine="ray"` the sites run on Flower's simulation engine, here
+    or in the Ray `cluster` at that address. The server listens on `port` and the ledger on the next; by default, on
+    any that are free.
+
+    Raises `BractError` for bad input, and if the run stops early; the folder then holds the
     rounds so far. A run that a plug-in has stopped goes on when it is given the same `out` again.
     """
     path = Path(config or DEMO)
@@ -62,10 +68,10 @@ def simulate(
     if (name := federation.strategy.name) in RIVALS:
         raise BractError(f"{name!r} is one of the arena's rivals.", f"Run `bract arena --strategy {name}`.")
     check_strategy(federation.terms, home)
-    federation = surveyed(federation, home)
+    federation = surveyed(fitted(federation, home, engine, cluster), home)
     progress = Progress(federation, quiet=quiet)
     with (
-        _staged(federation, home, out, port) as (folder, workspace),
+        _staged(federation, home, out, port, engine, cluster) as (folder, workspace),
         closing(Store(workspace.folder(LEDGER), writable=True)) as ledger,
     ):
         collector = Collector(federation, home, ledger, workspace.folder)
@@ -99,7 +105,12 @@ def simulate(
 
 @contextmanager
 def _staged(
-    federation: Config, home: Path, out: str | os.PathLike[str] | None, port: int | None
+    federation: Config,
+    home: Path,
+    out: str | os.PathLike[str] | None,
+    port: int | None,
+    engine: str,
+    cluster: str | None,
 ) -> Iterator[tuple[Path, Workspace]]:
     """The run folder and the private one, which goes with the run unless a plug-in has stopped that."""
     resumed = None
@@ -107,7 +118,7 @@ def _staged(
         if out and (resumed := Workspace.left_for(Path(out))):
             folder, workspace = Path(out), resumed
             stage = workspace.stage()
-            if stage.config != federation:
+            if (stage.config, stage.engine, stage.cluster) != (federation, engine, cluster):
                 raise BractError(
                     f"The run in {folder} has another configuration.",
                     "To resume it, change only the plug-in's code. For a new run, choose a new folder with --out.",
@@ -116,9 +127,9 @@ def _staged(
                 reserve(address, option="a new --out").close()
             workspace.take_up(folder)
         else:
-            addresses = _addresses(port)
+            addresses = _addresses(host := own_host(cluster), port)
             folder, workspace = stack.enter_context(claimed(out, ROUNDS)), Workspace.new()
-            workspace.set_stage(Stage(federation, home, workspace.root / "exchange", addresses, _HOST))
+            workspace.set_stage(Stage(federation, home, workspace.root / "exchange", addresses, host, engine, cluster))
         removal = stack.enter_context(ExitStack())
         removal.callback(workspace.remove)
         try:
@@ -171,12 +182,12 @@ def _launched(workspace: Workspace, sites: int) -> Iterator[Callable[[], bool]]:
             launcher.wait()
 
 
-def _addresses(port: int | None) -> dict[str, str]:
+def _addresses(host: str, port: int | None) -> dict[str, str]:
     if port is not None:
         check_pair(port)
     wanted = {SERVER: port or 0, LEDGER: port + 1 if port else 0}
     with ExitStack() as held:
         return {
-            name: f"{_HOST}:{held.enter_context(reserve(f'{_HOST}:{number}')).getsockname()[1]}"
+            name: ports.join(host, held.enter_context(reserve(ports.join(host, number))).getsockname()[1])
             for name, number in wanted.items()
         }

@@ -5,7 +5,7 @@ import os
 import signal
 from contextlib import suppress
 
-from bract.clients import app, keys
+from bract.clients import keys, line
 from bract.clients.conduct import Conduct
 from bract.clients.holding import Holding
 from bract.crypto import gram
@@ -148,7 +148,7 @@ def speaks_for(victim):
                 self._try(self.link.stub.Append, AppendRequest(entry=forged))
         return append(self, record)
 
-    @around(app, "to_frames")
+    @around(line, "to_frames")
     def _(to_frames, message, ahead):
         if (message.metadata.group_id, message.metadata.message_type) == ("2", Step.TRAIN):
             message.metadata.__dict__["_src_node_id"] = node_id(victim)

@@ -18,7 +18,7 @@ from support import SITES, free_port, records, small_config, wait_for
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        "bract.clients.app",
+        "bract.clients.line",
         "bract.tasks.forecast.task",
         "torch._dynamo",
         "bract.report.page",

@@ -5,6 +5,7 @@ line of JSON. What travels is serialised as FLARE does it. Making and loading th
 """
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -55,6 +56,7 @@ def main():
     # TenSEAL's C++ prints a warning at every long vector.
     output = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    logging.disable(logging.ERROR)  # it misses the engine that would take its log
     flare_decomposers.register()
     builder, encryptor, decryptor = HEBuilder(), HEModelEncryptor(), HEModelDecryptor()
     builder.initialize(None, None)

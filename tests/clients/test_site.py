@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bract.clients.archive import Archive
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.clients.site import Site
@@ -55,7 +56,7 @@ class Round:
         learner = Learner(
             name, self.charter.terms, self.config.sites[name].model_copy(update={"device": device}), Conduct()
         )
-        return Site(self.folder / name, self.charter, learner)
+        return Site(self.folder / name, Archive(self.folder / name, self.charter), learner)
 
     def take_in(self, updates):
         products = self.calculator.products(updates, SEED)

@@ -70,7 +70,7 @@ def test_an_update_over_the_limit_is_refused_before_it_is_buffered(tmp_path):
         assert peak_memory(lab.processes["server"]) - before < 64 * 2**20
         lab.release(3), lab.finish()
     (finding,) = audit(lab.hub).findings
-    assert "office: left out: it refused: a message of 209715200 bytes in 1 arrays is over the limit" in finding
+    assert "office: left out: it refused: a message is over the limit" in finding
 
 
 def test_an_entry_over_the_limit_is_refused_before_it_is_buffered(tmp_path):
