@@ -1,7 +1,6 @@
 """Updates under CKKS. The sites share the secret key; the server holds evaluation keys only."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import tenseal.sealapi as api
 from ..proto.blobs import Gather, Payload, joined
 from . import packing, seal
 from .cipher import Calculator, SiteKey
-from .crew import Crew, cores
+from .cores import spread
 from .fixed import CHUNK, NORM, Floats, length
 from .seal import SCALE, Ciphertext
 
-MANY = 256
+MANY = 200
 """From this many chunks on, sharing them out among the cores repays starting the processes."""
 _CONJUGATION = 2 * seal.DEGREE - 1
 _LIFT = 2.0**8
@@ -41,34 +40,23 @@ class CkksKey(SiteKey):
         secret = seal.load(api.SecretKey(), secret_key)
         self._encryptor = api.Encryptor(seal.context(), secret)
         self._decryptor = api.Decryptor(seal.context(), secret)
-        self._secret_key = secret_key
-
-    def encrypt_chunk(self, chunk: Floats, for_products: bool) -> bytes:
-        plain = seal.encode(chunk.view(np.complex128).tolist(), SCALE, seal.level(for_products))
-        # Symmetric encryption lets SEAL send a seed in place of half the ciphertext.
-        return seal.save(self._encryptor.encrypt_symmetric(plain))
-
-    def decrypt_chunk(self, piece: bytes, for_products: bool) -> Floats:
-        ciphertext = seal.ciphertext(piece, [(seal.level(for_products), SCALE)])
-        return np.rint(seal.decrypt(self._decryptor, ciphertext).view(np.float64))
 
     def _encrypt(self, chunks: Iterable[Floats], count: int, *, for_products: bool) -> Iterator[bytes]:
-        return self._each(self.encrypt_chunk, chunks, count, for_products)
+        def encrypt(chunk: Floats) -> bytes:
+            plain = seal.encode(chunk.view(np.complex128).tolist(), SCALE, seal.level(for_products))
+            # Symmetric encryption lets SEAL send a seed in place of half the ciphertext.
+            return seal.save(self._encryptor.encrypt_symmetric(plain))
+
+        return map(encrypt, chunks) if count < MANY else spread(encrypt, chunks)
 
     def _open(self, payload: bytes, count: int, *, for_products: bool) -> Floats:
+        def decrypt(piece: bytes) -> bytes:
+            return seal.decrypt(self._decryptor, seal.ciphertext(piece, [(seal.level(for_products), SCALE)])).tobytes()
+
         chunks, pieces = np.empty((count, CHUNK)), seal.split(payload, count)
-        for chunk, values in zip(chunks, self._each(self.decrypt_chunk, pieces, count, for_products), strict=True):
-            chunk[:] = values
+        for chunk, slots in zip(chunks, map(decrypt, pieces) if count < MANY else spread(decrypt, pieces), strict=True):
+            np.rint(np.frombuffer(slots), out=chunk)
         return chunks
-
-    def _each(self, work: Callable[[Any, bool], Any], items: Iterable[Any], count: int, both: bool) -> Iterator[Any]:
-        if count >= MANY and self._crew:
-            return self._crew.map(work.__name__, items, both)
-        return (work(item, both) for item in items)
-
-    @cached_property
-    def _crew(self) -> Crew | None:
-        return Crew(size, CkksKey, self._secret_key) if (size := cores()) > 1 else None
 
     def _open_numbers(self, payload: bytes, counts: list[int]) -> Floats:
         batches = [batch for count in counts for batch in packing.batches(count)]
@@ -116,12 +104,11 @@ class CkksCalculator(Calculator[Ciphertext]):
 
     def _multiply(self, sketches: Sequence[list[Ciphertext]], order: list[tuple[int, int]]) -> bytes:
         evaluator, lift = self._evaluator, seal.encode(1.0, _LIFT, seal.level(True))
-        mirrors = {
-            j: [evaluator.new("multiply_plain", bucket, lift) for bucket in sketches[j]] for j in {j for _, j in order}
-        }
-        for buckets in mirrors.values():
-            for bucket in buckets:
-                evaluator.complex_conjugate_inplace(bucket, self._galois)
+
+        def mirror(bucket: Ciphertext) -> Ciphertext:
+            return evaluator.new("complex_conjugate", evaluator.new("multiply_plain", bucket, lift), self._galois)
+
+        mirrors = {j: [*map(mirror, sketches[j])] for j in {j for _, j in order}}
 
         def product(index: int) -> Ciphertext:
             i, j = order[index]

@@ -12,13 +12,17 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import tenseal.sealapi as api
 from numpy.typing import NDArray
 
 from . import seal
+from .cores import spread
 from .fixed import Floats
 from .seal import DEGREE, Ciphertext
 
 _LEVELS = DEGREE.bit_length() - 1
+_SHARED = 4
+"""So many levels from the top, the subtrees of a large batch are shared out among the cores."""
 GALOIS_ELEMENTS = [2**level + 1 for level in range(1, _LEVELS + 1)]
 
 
@@ -30,7 +34,11 @@ def batches(count: int) -> list[range]:
 def pack(evaluator: seal.Evaluator, galois: Any, count: int, term: Callable[[int], Ciphertext]) -> bytes:
     """Pack the slot sums of `term(0)` to `term(count - 1)`, holding only a few terms at a time."""
 
+    done: dict[tuple[range, int], Ciphertext] = {}
+
     def merge(indices: range, level: int) -> Ciphertext:
+        if (indices, level) in done:
+            return done.pop((indices, level))
         if level == 0:
             return _over_degree(evaluator, term(indices[0]))
         total = other = merge(indices[::2], level - 1)
@@ -44,7 +52,10 @@ def pack(evaluator: seal.Evaluator, galois: Any, count: int, term: Callable[[int
 
     pieces = []
     for batch in batches(count):
-        depth = _depth(batch)
+        if (depth := _depth(batch)) > _SHARED + 2:
+            parts = [(batch[start :: 2**_SHARED], depth - _SHARED) for start in range(2**_SHARED)]
+            saved = spread(lambda part: seal.save(merge(*part)), parts)
+            done.update({part: seal.load(api.Ciphertext(), each) for part, each in zip(parts, saved, strict=True)})
         packed = merge(batch, depth)
         for element in GALOIS_ELEMENTS[depth:]:
             evaluator.add_inplace(packed, evaluator.new("apply_galois", packed, element, galois))

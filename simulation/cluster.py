@@ -56,7 +56,6 @@ def _start_ray(address: str | None, host: str, sites: int) -> dict[str, float]:
         # By default Ray listens on every interface, and runs whatever anyone sends it.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    os.environ.pop("OMP_NUM_THREADS", None)  # Ray sets it to a worker's share
     import ray
     from ray._private.node import Node
 

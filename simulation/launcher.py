@@ -34,6 +34,8 @@ def _party(workspace: Workspace, stage: Stage, name: str) -> None:
 
     threading.Thread(target=follow_launcher, daemon=True).start()
     logging.basicConfig(format=f"{name}: %(message)s")
+    if name == SERVER:  # while it calculates, the sites wait
+        os.environ.pop("OMP_NUM_THREADS", None)
     try:
         if stage.engine == "ray" and name == SERVER:
             from .cluster import run_on_ray
@@ -48,8 +50,8 @@ def _party(workspace: Workspace, stage: Stage, name: str) -> None:
 
 
 def _preload(task: str) -> None:
-    # torch's optimisers import its compiler on first use, which would cost every site seconds.
-    for module in ("..clients.line", "torch._dynamo"):
+    # torch and numpy import the last two on first use, which would cost every site seconds.
+    for module in ("..clients.line", ".attacks", "torch._dynamo", "numpy.ma"):
         importlib.import_module(module, __package__)
     if task in TASKS.built_in:  # a plug-in might start CUDA or threads as it is imported
         TASKS.find(task)

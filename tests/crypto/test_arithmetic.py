@@ -1,4 +1,6 @@
 import os
+import signal
+import sys
 
 import numpy as np
 import pytest
@@ -7,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bract.crypto import gram, seal
-from bract.crypto.cipher import EXACT
+from bract.crypto.cipher import EXACT, pairs
 from bract.crypto.ckks import MANY, CkksCalculator, CkksKey, generate_keys
+from bract.crypto.cores import spread
 from bract.crypto.fixed import CHUNK, NORM, TOTAL_WEIGHT, from_chunks, length, quantise
 from bract.crypto.plain import PlainCalculator, PlainKey
-from bract.proto.errors import BractError, Refused
+from bract.proto.errors import Refused
 from bract.server.payloads import Payloads
 
 SECRET, EVALUATION = generate_keys()
@@ -101,7 +104,7 @@ def test_a_sketch_that_is_one_percent_off_its_update_is_found_out(way, seed, siz
 
 
 def test_one_ciphertext_sent_many_times_breaks_nothing():
-    update, sketch = (CKKS[0].encrypt_chunk(np.ones(CHUNK), both) for both in (False, True))
+    update, sketch = (next(CKKS[0]._encrypt([np.ones(CHUNK)], 1, for_products=both)) for both in (False, True))
     received = [CKKS[1].receive(16 * CHUNK, update * 16, sketch * 4)] * 3
     assert opened(CKKS, received)[0] == pytest.approx([4 * CHUNK] * 6, abs=1)
     assert CKKS[0].oversized(CKKS[1].probe(received[:1], b"s"), 1, sketched=True) == [False]
@@ -197,15 +200,32 @@ def test_updates_that_stay_on_disk_give_the_same_bytes_as_those_in_memory(way, t
         calculator.receive(70 * CHUNK, shelf.gather([sent[0][0][:-1]]), among=500)
 
 
-def test_several_processes_encrypt_and_decrypt_as_one_does(monkeypatch):
+def test_several_cores_give_what_one_does_and_share_no_randomness(monkeypatch):
+    key, calculator = CKKS
+    vector = quantise(np.random.default_rng(0).normal(size=MANY * CHUNK), 1)[0]
+    small = receive(CKKS, [np.full(3, float(index)) for index in range(12)])
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    alone = calculator.products(small, b"")
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    key, vector = CkksKey(SECRET), quantise(np.random.default_rng(0).normal(size=(MANY + 5) * CHUNK), 1)[0]
-    total = CKKS[1].weighted_sum([CKKS[1].receive(len(vector), key.encrypt(vector))], [1])
+    assert calculator.products(small, b"") == alone
+    assert key.open_products(alone, 12, 3)[0] == pytest.approx([3 * i * j for i, j in pairs(12)], abs=1)
+    total = calculator.weighted_sum([calculator.receive(len(vector), key.encrypt(vector))], [1])
     assert np.array_equal(key.open_sum(total, len(vector)), vector)
     with pytest.raises(Refused, match="cannot load"):
         key.open_sum(total[:16] + bytes(64) + total[80:], len(vector))
-    assert np.array_equal(key.open_sum(total, len(vector)), vector)
-    assert len(key._crew._hands) == 3
-    key._crew._hands[1].kill()
-    with pytest.raises(BractError, match="was ended"):
-        key.encrypt(vector)
+    assert len(set(seal.split(key.encrypt(np.zeros(len(vector))), MANY))) == MANY
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_the_work_of_a_killed_fork_is_done_by_its_parent(monkeypatch):
+    def work(number):
+        if number == 4 and os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return b"%d %d" % (number, os.getpid())
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    parent = os.getpid()
+    numbers, workers = zip(*(map(int, each.split()) for each in spread(work, iter(range(9)))), strict=True)
+    assert numbers == tuple(range(9))
+    assert [number for number in numbers if workers[number] == parent] == [4, 7]
+    assert len(set(workers)) == 4
