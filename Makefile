@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint proto
+.PHONY: demo test gpu lint proto
 
 demo: .venv/.installed
 	$(BIN)/bract simulate
 
 test: .venv/.installed
 	$(BIN)/pytest --numprocesses 2
+
+gpu: .venv/.installed
+	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/pytest -k 'gpu or cuda'
 
 # mypy reads the root folder as the package `bract` through a link of that name.
 lint: .venv/.installed

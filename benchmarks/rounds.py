@@ -1,4 +1,4 @@
-"""How a round's time and the server's memory grow. Every party is a real process, and the task trains nothing."""
+"""How a round's time and the server's memory grow. Every party is a real process. Only the demo's task trains."""
 
 import argparse
 import os
@@ -19,13 +19,28 @@ from bract.simulation import DEMO, simulate
 IDLE = f"{Path(__file__).absolute().parent / 'idle.py'}:Idle"
 
 
+def idle(folder, sites, size):
+    config = Path(folder, "federation.toml")
+    config.write_text("".join(f'[sites.s{index}]\ndata = "{config.name}"\n' for index in range(sites)))
+    return config, {"task.name": IDLE, "task.size_of_model": size}
+
+
+def meters(folder, sites):
+    """The demo's task and terms. Each site has half a year of one of its five meters, and every tenth attacks."""
+    meters, text = [path.read_text().splitlines() for path in sorted(DEMO.parent.glob("*.csv"))], ""
+    for index in range(sites):
+        header, *rows = meters[index % 5]
+        Path(folder, f"{index}.csv").write_text("\n".join([header, *rows[96 * (index // 5) :][:4368]]))
+        text += f'[sites.s{index}]\ndata = "{index}.csv"\n' + 'attack = "sign-flip"\n' * (index % 20 in (5, 17))
+    (config := Path(folder, "federation.toml")).write_text(DEMO.read_text().partition("[sites.")[0] + text)
+    return config
+
+
 def run(sites, size, rounds, *, strategy="poq", encryption="ckks", **options):
     """The seconds that each round but the first took, by the ledger's blocks."""
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "federation.toml")
-        config.write_text("".join(f'[sites.s{index}]\ndata = "{config.name}"\n' for index in range(sites)))
-        settings = {"rounds": rounds, "encryption": encryption, "strategy.name": strategy}
-        settings |= {"task.name": IDLE, "task.size_of_model": size}
+        config, settings = (meters(folder, sites), {}) if size == "demo" else idle(folder, sites, size)
+        settings |= {"rounds": rounds, "encryption": encryption, "strategy.name": strategy}
         done = simulate(config, out=Path(folder, "run"), settings=settings, quiet=True, **options)
         assert all(each.verdict == "accepted" and not each.absent for each in done.rounds)
         blocks = audit(done.folder).log.checkpoints[:-1]
@@ -48,10 +63,9 @@ def parameters():
 
 
 def sites():
-    for size in (60_000, 10**6):
-        for strategy in ("poq", "fedavg"):
-            times = run(5, size, 8, strategy=strategy), run(50, size, 4, strategy=strategy)
-            compare(f"5 and 50 sites, {strategy}, {size:,} parameters", *times)
+    for size, strategy in (("demo", "poq"), (60_000, "poq"), (10**6, "poq"), (10**6, "fedavg")):
+        times = run(5, size, 8, strategy=strategy), run(50, size, 4, strategy=strategy)
+        compare(f"5 and 50 sites, {strategy}, {size}", *times)
 
 
 def memory():
@@ -87,17 +101,8 @@ def cores():
 
 
 def ray():
-    """The demo's task and terms at 200 sites, each with half a year of one of the demo's five meters."""
     with tempfile.TemporaryDirectory() as folder:
-        meters, text = [path.read_text().splitlines() for path in sorted(DEMO.parent.glob("*.csv"))], ""
-        for index in range(200):
-            header, *rows = meters[index % 5]
-            Path(folder, f"{index}.csv").write_text("\n".join([header, *rows[96 * (index // 5) :][:4368]]))
-            text += f'[sites.s{index}]\ndata = "{index}.csv"\n' + 'attack = "sign-flip"\n' * (
-                index % 10 == 7 * (index // 10 % 2)
-            )
-        (config := Path(folder, "federation.toml")).write_text(DEMO.read_text().partition("[sites.")[0] + text)
-        start = time.monotonic()
+        config, start = meters(folder, 200), time.monotonic()
         done = simulate(config, out=Path(folder, "run"), settings={"rounds": 3}, engine="ray", quiet=True)
         seconds, every = time.monotonic() - start, done.summary.sites.values()
         print(f"200 sites on Ray, 3 rounds: {seconds:.0f} s. {audit(done.folder)}")

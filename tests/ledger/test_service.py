@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import grpc
 import pytest
 from hypothesis import given
@@ -15,7 +18,7 @@ from bract.proto.bract_pb2 import AppendRequest, Page, ReadRequest
 from bract.proto.bract_pb2_grpc import LedgerStub
 from bract.proto.errors import BractError, Refused
 from bract.proto.records import Abstention, Founding, Opening, Outcome
-from support import ledger_client, make_charter
+from support import ledger_client, make_charter, wait_for
 
 MODEL = "0" * 64
 OPENING = Opening(round=1, sites=["a"], model=MODEL, parameters=1, bound=1)
@@ -29,9 +32,8 @@ class Hub:
         self.serve(folder / "ledger")
 
     def serve(self, folder):
-        self.server = Ledger(self.people["ledger"], lambda: self.charter, Store(folder, writable=True)).listen(
-            self.charter.ledger.address
-        )
+        self.ledger = Ledger(self.people["ledger"], lambda: self.charter, Store(folder, writable=True))
+        self.server = self.ledger.listen(self.charter.ledger.address)
         self.record(Founding(charter=self.charter.text, milliseconds=0))
         self.record(OPENING)
 
@@ -55,6 +57,32 @@ def test_an_entry_is_on_disk_when_acknowledged_and_appending_it_twice_is_harmles
     for _ in range(2):
         assert hub.client("a").append(Abstention(round=1, reason="x"))
         assert len(read_all(hub.folder / "ledger").entries) == 3
+
+
+def test_appends_that_wait_for_the_disk_share_a_write_and_none_is_acknowledged_before_it(hub, monkeypatch):
+    writes, slow_disk, add = [], threading.Event(), Store.add
+
+    def held_up(store, page, position):
+        writes.append(len(page.entries))
+        slow_disk.wait(30)
+        add(store, page, position)
+
+    def append(site):
+        stub = LedgerStub(tls.dial(hub.people[site], hub.charter.ledger, hub.charter.run))
+        entry = sign_entry(hub.people[site], hub.charter, Abstention(round=1, reason="x"))
+        stub.Append(AppendRequest(entry=entry), timeout=60)
+        return entry in read_all(hub.folder / "ledger").entries
+
+    monkeypatch.setattr(Store, "add", held_up)
+    with ThreadPoolExecutor(3) as threads:
+        calls = [threads.submit(append, "a")]
+        wait_for(lambda: writes)
+        calls += [threads.submit(append, site) for site in "bc"]
+        wait_for(lambda: len(hub.ledger.log.tree) == 5)
+        assert not any(call.done() for call in calls)
+        slow_disk.set()
+    assert [call.result() for call in calls] == [True] * 3
+    assert writes == [1, 2]
 
 
 @pytest.mark.parametrize(
