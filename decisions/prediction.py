@@ -48,7 +48,8 @@ def as_csv(answers: pd.DataFrame) -> str:
     """Text stays text: it cannot steer a terminal, and a spreadsheet does not take it for a formula."""
     safe = answers.copy()
     for name, column in answers.select_dtypes(["object", "string"]).astype(str).items():
-        safe[name] = _as_text(column)
+        places, distinct = pd.factorize(column, use_na_sentinel=False)
+        safe[name] = _as_text(pd.Series(distinct)).to_numpy()[places]
     return safe.to_csv(header=[*_as_text(pd.Series(answers.columns).astype(str))], index=False, lineterminator="\n")
 
 

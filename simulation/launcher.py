@@ -53,8 +53,10 @@ def _preload(task: str) -> None:
     # torch and numpy import the last two on first use, which would cost every site seconds.
     for module in ("..clients.line", ".attacks", "torch._dynamo", "numpy.ma"):
         importlib.import_module(module, __package__)
-    if task in TASKS.built_in:  # a plug-in might start CUDA or threads as it is imported
+    if task in TASKS.built_in:
         TASKS.find(task)
+    else:  # a plug-in might start CUDA or threads as it is imported, so only its usual base is
+        importlib.import_module("..tasks.supervised", __package__)
     gc.freeze()
 
 

@@ -47,21 +47,24 @@ def read_table(path: Path, *, encoding: str, remedy: str = _SET_ENCODING) -> Tab
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(text, candidate))
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = {}
+        # One flat list, since a list a row would have the garbage collector take most of the time.
+        flat, widths, lines = list[str](), [], []
         for row in reader:
-            if any(cells := [*map(str.strip, row)]):
-                rows[reader.line_num] = cells
+            if "".join(row).strip():
+                flat += row
+                widths.append(len(row))
+                lines.append(reader.line_num)
     except csv.Error as error:
         raise BractError(f"{path} is not a CSV file: {error}.", "Look for an unclosed quote.") from None
-    if not rows:
+    if not lines:
         raise BractError(f"{path} is empty.", "Give a CSV file with a header and rows of data.")
     # One freak row must not widen every other, or memory would grow with their product.
-    width = max(map(len, rows.values()))
-    if width * len(rows) > 4 * len(text) + 10_000:
-        line = max(rows, key=lambda number: len(rows[number]))
+    if (width := max(widths)) * len(lines) > 4 * len(text) + 10_000:
+        line = lines[widths.index(width)]
         raise BractError(f"{path}, line {line}: far more cells than in the other rows.", "Correct or remove it.")
-    padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in rows.values()]
-    return Table(path, separator, pd.DataFrame(padded, index=list(rows), dtype=object))
+    cells = np.full((len(lines), width), "", object)
+    cells[np.arange(width) < np.array(widths)[:, None]] = np.fromiter(map(str.strip, flat), object, len(flat))
+    return Table(path, separator, pd.DataFrame(cells, index=np.array(lines), dtype=object))
 
 
 def _regular_rows(text: str, separator: str) -> float:
