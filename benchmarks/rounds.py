@@ -103,9 +103,14 @@ def cores():
 def ray():
     with tempfile.TemporaryDirectory() as folder:
         config, start = meters(folder, 200), time.monotonic()
-        done = simulate(config, out=Path(folder, "run"), settings={"rounds": 3}, engine="ray", quiet=True)
+
+        def note(round):
+            print(f"Round {round.round} is {round.verdict} after {time.monotonic() - start:.0f} s", flush=True)
+
+        options = {"settings": {"rounds": 2}, "engine": "ray", "quiet": True, "on_round": note}
+        done = simulate(config, out=Path(folder, "run"), **options)
         seconds, every = time.monotonic() - start, done.summary.sites.values()
-        print(f"200 sites on Ray, 3 rounds: {seconds:.0f} s. {audit(done.folder)}")
+        print(f"200 sites on Ray: {seconds:.0f} s. {audit(done.folder)}")
         print(f"The 20 attackers' weight: {sum(site.weight for site in every if site.attack):.2%}")
 
 
