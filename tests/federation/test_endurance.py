@@ -31,7 +31,7 @@ def test_an_update_of_3_gb_goes_through_a_whole_round(tmp_path):
         wait_for((tmp_path / "summed").exists, 900)
         ((_, update),) = lab.records(Update)
         assert (lab.hub / "server" / "payloads" / update.payload).stat().st_size > 3e9
-        # SEAL never gives memory back, and here the site needs the same machine's to decrypt the sum.
+        # Recovery must cope with that size too.
         lab.kill("server"), lab.hooks.pop("server"), lab.start("server")
         assert lab.exit_status("trade", 900) == 0 == lab.exit_status("server")
         assert lab.records(Result)[0][1].metrics["spread"] == pytest.approx(1, abs=0.01)
