@@ -5,10 +5,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
-from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from nacl.exceptions import CryptoError
+from nacl.signing import VerifyKey
 from pydantic import ConfigDict, Field
 
 from ..proto import files
@@ -93,7 +95,8 @@ def seal(secret: bytes, to: Party, *, purpose: bytes) -> bytes:
 
 
 def verify(party: Party, signature: bytes, message: bytes) -> None:
+    """libsodium is twice as fast at this as OpenSSL, and refuses the weak keys that anyone can sign for."""
     try:
-        Ed25519PublicKey.from_public_bytes(party.signing_key).verify(signature, message)
-    except InvalidSignature:
+        VerifyKey(party.signing_key).verify(message, signature)
+    except CryptoError:
         raise Refused("its signature does not match") from None
