@@ -283,6 +283,8 @@ class Roster:
         late = {call.to for call in self._calls.values() if call.about in awaited}
         if late:
             _logger.info("Going on without %s, who missed the deadline.", listed(sorted(late)))
+        else:
+            self._take_back()
         self.joined -= late
         self._attendance.silent |= late
         self._attendance.awaited, self._said = [], None
@@ -290,7 +292,15 @@ class Roster:
             call.conversation = None
 
     def _say(self, troubled: list[str], connected: set[str]) -> None:
-        if troubled and self._said != (news := (troubled, connected, self._attendance.seconds_left is None)):
+        if not troubled:
+            self._take_back()
+        elif self._said != (news := (troubled, connected, self._attendance.seconds_left is None)):
             self._said, status = news, self._attendance.status(connected)
             notes = "".join(f" {site}: {note}." for site in troubled[:8] if (note := status.sites[site].note))
             _logger.log(logging.WARNING if self._transcript.rounds else logging.INFO, "%s%s", status.doing, notes)
+
+    def _take_back(self) -> None:
+        """Else the last word on a healthy run could be that it waits."""
+        if self._said and not self._asynchronous:
+            self._said = None
+            _logger.info("That wait is over, and step %s goes on.", self._attendance.step)

@@ -74,6 +74,8 @@ def test_flwr_run_finishes_an_encrypted_audited_run(tmp_path):
         run = [BIN / "flwr", "run", ROOT / "examples" / "flower", "lab", "--stream", "-c", f'hub="{lab.hub}"']
         said = subprocess.run(run, env=os.environ | environment, capture_output=True, text=True, timeout=600).stdout
         print(said)
+        failed = subprocess.run([*run[:-1], 'hub="nowhere"'], env=os.environ | environment, capture_output=True)
+    assert (failed.returncode, b"nowhere" in failed.stdout) == (0, True)
     assert "Round 1 of 1 is accepted" in said
     assert "takes no part: it cannot run" in said
     assert "holds no keys" in (tmp_path / "stranger.txt").read_text()

@@ -94,6 +94,7 @@ def test_below_quorum_the_run_waits_past_the_deadline_and_says_why(undisturbed, 
         assert (now.round, [site.connected for site in now.sites.values()]) == (2, [True, True, False])
         assert "below its quorum" in now.doing
         lab.start("plant")
+        lab.hear("server", "That wait is over")
         assert lab.finish() == undisturbed.model
 
 
