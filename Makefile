@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test gpu lint proto
 
 demo: .venv/.installed
-	$(BIN)/bract simulate
+	$(BIN)/bract simulate --baselines
 
 test: .venv/.installed
 	$(BIN)/pytest --numprocesses 2

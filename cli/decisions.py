@@ -25,19 +25,17 @@ _Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 @app.command()
 def predict(
     run: _Run,
-    file: Annotated[
-        Path, typer.Argument(help="A CSV file of conditions to rank, rows to label or tracks to carry on.")
-    ],
+    file: Annotated[Path, typer.Argument(help="A series or tracks to carry on, a table's rows, or images.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="For the answers. Default: print them.")] = None,
     settings: _Settings = None,
     task: _Task = None,
     device: _Device = "auto",
 ) -> None:
-    """Give a trained model's answers as CSV: conditions in order, labels with their reasons, or vehicles' paths."""
+    """Give a trained model's answers as CSV: a forecast with its interval, labels, numbers or paths."""
     from ..decisions.prediction import as_csv, predict
-    from ..proto.config import parse_setting
+    from ..proto.config import parse_settings
 
-    answers = predict(run, file, out=out, settings=dict(map(parse_setting, settings or [])), task=task, device=device)
+    answers = predict(run, file, out=out, settings=parse_settings(settings), task=task, device=device)
     typer.echo(f"{len(answers):,} rows are in {out}.\n" if out else as_csv(answers), nl=False)
 
 
@@ -53,9 +51,9 @@ def export(
 ) -> None:
     """Write a trained model as ONNX, with its preprocessing and class names, to run without PyTorch."""
     from ..decisions.exporting import export
-    from ..proto.config import parse_setting
+    from ..proto.config import parse_settings
 
-    path = export(run, out, data=data, settings=dict(map(parse_setting, settings or [])), task=task)
+    path = export(run, out, data=data, settings=parse_settings(settings), task=task)
     typer.echo(f"The model is in {path}.")
 
 

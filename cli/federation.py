@@ -129,10 +129,10 @@ def client(
 ) -> None:
     """Run a site, until the run ends."""
     from .. import federation
-    from ..proto.config import parse_setting
+    from ..proto.config import parse_settings
 
     show_progress()
-    own = dict(map(parse_setting, settings or []))
+    own = parse_settings(settings)
     federation.run_client(
         site,
         data=data,

@@ -22,7 +22,9 @@ app = typer.Typer(
 
 @app.command()
 def simulate(
-    file: Annotated[Path | None, typer.Argument(help="A federation.toml. Without one, the demo.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="A federation.toml, or a folder with a file a site. Default: the demo.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in ./runs.")
     ] = None,
@@ -31,8 +33,9 @@ def simulate(
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=6h."),
     ] = None,
     baselines: Annotated[
-        bool, typer.Option("--baselines", help="Also train on the pooled data, and at each site alone.")
-    ] = False,
+        bool | None,
+        typer.Option(help="Also train on the pooled data, and at each site alone. It is on for a folder."),
+    ] = None,
     engine: Annotated[
         str, typer.Option(metavar="local|ray", help="A process a site, or Flower's Ray engine for hundreds of sites.")
     ] = "local",
@@ -45,10 +48,30 @@ def simulate(
 ) -> None:
     """Run a whole federation on this machine."""
     from .. import simulation
-    from ..proto.config import parse_setting
+    from ..proto.config import parse_settings
 
-    changes = dict(map(parse_setting, settings or []))
+    changes = parse_settings(settings)
     simulation.simulate(file, out=out, settings=changes, baselines=baselines, engine=engine, cluster=cluster, port=port)
+
+
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="A site's table, or its folder of images.")],
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The federation.toml or charter.json whose task reads it.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A task's option, such as value=load.")
+    ] = None,
+) -> None:
+    """Show how a site's data is read, and what cleaning would change."""
+    from ..crypto.link import printable
+    from ..proto.config import parse_settings
+    from ..simulation.check import check
+
+    facts = check(file, config=config, settings=parse_settings(settings))
+    for heading, fact in facts.items():
+        typer.echo(printable(f"{heading:{max(map(len, facts))}}  {fact}"))
 
 
 app.add_typer(federation.app)
@@ -88,6 +111,28 @@ def audit(
     lines += [f"{len(result.checkpoints)} checkpoints and their keys are in {export}."] * bool(export)
     lines += [*result.findings, ""]
     typer.echo(result.checkpoint if checkpoint else "\n".join(lines), nl=False)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder, or a site's or a hub's.")],
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="At a site: its data, to train on alone and compare.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How the data is read, as for client.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+) -> None:
+    """Say how a run went, in five answers."""
+    from ..crypto.link import printable
+    from ..proto.config import parse_settings
+    from ..report.folder import REPORT
+    from ..simulation.review import report
+
+    for each in report(folder, data=data, settings=parse_settings(settings), device=device):
+        typer.echo("\n  ".join(map(printable, [f"{each.question} {each.answer}.", *each.details])))
+    typer.echo(f"Report: {(folder if folder.is_dir() else folder.parent) / REPORT}")
 
 
 def main() -> None:

@@ -131,9 +131,9 @@ def simulate(
 
 
 def _parsed(settings: list[str] | None) -> dict[str, Any]:
-    from ..proto.config import parse_setting
+    from ..proto.config import parse_settings
 
-    return dict(map(parse_setting, settings or []))
+    return parse_settings(settings)
 
 
 def _announce(folder: Path, receipt: "Receipt") -> None:

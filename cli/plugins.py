@@ -102,7 +102,7 @@ def arena(
     ] = None,
 ) -> None:
     """Run strategies against attacks, and show what each attack costs each."""
-    from ..proto.config import parse_setting
+    from ..proto.config import parse_settings
     from ..simulation.arena import arena
 
     arena(
@@ -112,5 +112,5 @@ def arena(
         attackers=attackers or (),
         seeds=seeds or (),
         out=out,
-        settings=dict(map(parse_setting, settings or [])),
+        settings=parse_settings(settings),
     )

@@ -10,11 +10,13 @@ import pandas as pd
 
 from ..proto.errors import BractError
 from ..proto.schema import suggest
-from ..tasks.table import Table, column_key, first_line, is_missing, named, read_numbers, read_table
+from ..tasks.formats import stem_of_table
+from ..tasks.numbers import read_numbers
+from ..tasks.table import Table, column_key, first_line, is_missing, named, read_table
+from ..tasks.training import TableOptions
 from .contents import CLASS, Kind, text_key
 
 IMAGE, NAME, SOLUTION = "image", "name", "solution"
-_TABLES = (".csv", ".tsv", ".txt")
 _REMEDY = "Save it as UTF-8 CSV."
 
 
@@ -34,9 +36,9 @@ def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[st
     """`given` holds for every case that has no value of its own. Without `path`, it is the one case."""
     constants = {column_key(key): str(value).strip().replace("\r", "\n") for key, value in given.items()}
     _check_spelling("--observe", constants, kinds)
-    if path is not None and path.suffix.lower() in _TABLES:
+    if path and stem_of_table(path):
         known = [IMAGE, NAME, CLASS, SOLUTION, *kinds]
-        table, folder = named(read_table(path, encoding="utf-8-sig", remedy=_REMEDY), known), path.parent
+        table, folder = named(read_table(path, TableOptions(), remedy=_REMEDY), known), path.parent
     else:
         table, folder = Table(path or Path("--observe"), ",", _images(path)), Path()
     _check_spelling(table.path, table.cells.columns, kinds)
@@ -45,7 +47,7 @@ def read_cases(path: Path | None, given: Mapping[str, object], kinds: Mapping[st
     cases = []
     for number, (line, row) in enumerate(zip(table.cells.index, table.cells.to_numpy().tolist(), strict=True)):
         cells = constants | {name: cell for name, cell in zip(table.cells.columns, row, strict=True) if cell}
-        place = table.place(line) if path and path.suffix.lower() in _TABLES else ""
+        place = table.place(line) if path and stem_of_table(path) else ""
         own = {name: values[number] for name, values in facts.items()}
         own |= {name: value for name, (value,) in fixed.items() if own.get(name) is None}
         cases.append(Observed(cells.get(NAME) or cells.get(IMAGE) or f"case {number + 1}", place, cells, own, folder))

@@ -10,8 +10,7 @@ from ..crypto.fixed import Floats
 from ..proto.errors import BractError
 from ..tasks.supervised import Classifier
 from ..tasks.supervised.classifier import scores
-from ..tasks.supervised.examples import Part, Row
-from ..tasks.supervised.source import Source
+from ..tasks.supervised.examples import Part
 from ..tasks.training import class_key
 from .observations import Observed
 from .trained import Trained
@@ -46,8 +45,7 @@ class Voter:
                     except BractError as error:
                         faults[index] = BractError(f"{case.place}: " * bool(case.place) + error.cause, error.remedy)
                 if inputs:
-                    source = Source.of([(each, 0) for each in inputs.values()])
-                    votes[[*inputs]] = self._chances(Part([Row(source, index, 0) for index in source.indices]), classes)
+                    votes[[*inputs]] = self._chances(Part.of_inputs(inputs.values()), classes)
         return votes, faults
 
     def validation(self, data: Path, classes: Sequence[str]) -> dict[bytes, tuple[str, Floats]]:

@@ -59,11 +59,13 @@ def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts:
             serve_market(folder / SERVER, charter, _latest(folder), address=address)
 
         from ..report.folder import publish
+        from ..report.live import reporting
         from ..server.app import serve
         from ..server.desk import Desk
 
         desk = Desk(folder / SERVER, charter, keep_ciphertexts=keep_ciphertexts, latest=_latest(folder))
-        serve(desk, address=listen or _interface(desk.ledger.log.transcript.membership.newest.server.address))
+        with reporting(folder / SERVER, out=folder):
+            serve(desk, address=listen or _interface(desk.ledger.log.transcript.membership.newest.server.address))
         return publish(folder / SERVER, out=folder)
 
 

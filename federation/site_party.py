@@ -49,8 +49,10 @@ def run_client(
     with opened_site(Path(folder), data, charter, accept, reference, device, settings or {}, confirm) as site:
         from ..clients.line import attend
         from ..report.folder import publish
+        from ..report.live import reporting
 
-        attend(site)
+        with reporting(Path(folder), out=Path(folder)):
+            attend(site)
         return publish(Path(folder), out=Path(folder), site=site.identity.name)
 
 

@@ -37,7 +37,7 @@ class Sheet:
         cls, path: Path, target: str, options: TableOptions, *, labelled: bool = True, texts: Collection[str] = ()
     ) -> "Sheet":
         """If it must be `labelled`, the rows without a label are left out. `texts` are text, whatever they hold."""
-        table, key = named(read_table(path, encoding=options.encoding), [target, *texts]), column_key(target)
+        table, key = named(read_table(path, options), [target, *texts]), column_key(target)
         if labelled and key not in table.cells:
             near = suggest(target, [f"{each:.40}" for each in table.spelt.values()][-30:])
             raise BractError(f"{path} has no column {target!r:.60}.", f"Correct --target. {near}")
@@ -86,6 +86,6 @@ def _whole_numbers(table: Table, names: list[str]) -> dict[str, Floats | Texts]:
 
 def _column(table: Table, name: str, options: TableOptions, text: bool) -> Floats | Texts:
     if not (text or is_text([table], name)):
-        return numbers_of(table, name, options.decimal)
+        return numbers_of(table, name, options.decimal, missing=[])  # a tree sets such a number apart by itself
     codes, names = pd.factorize(names_of(table, name))
     return np.array([*map(class_key, names)], object)[codes]

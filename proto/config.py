@@ -215,8 +215,11 @@ def load_terms(path: Path) -> Terms:
 
 
 def load_table(path: Path, settings: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Read a configuration, and change it by `settings` (dotted keys)."""
-    table = _read_table(path)
+    return changed(_read_table(path), settings)
+
+
+def changed(table: dict[str, Any], settings: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """`table`, changed in place by dotted keys."""
     for key, value in settings:
         *parents, last = key.split(".")
         inner = table
@@ -229,8 +232,11 @@ def load_table(path: Path, settings: Iterable[tuple[str, Any]]) -> dict[str, Any
 
 
 def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
-    """Read a simulation's configuration, and resolve its paths against its folder."""
-    table = load_table(path, settings)
+    return config_of(load_table(path, settings), path.absolute().parent)
+
+
+def config_of(table: dict[str, Any], folder: Path) -> Config:
+    """A simulation's configuration, with its paths resolved against `folder`."""
     table.pop(ARENA, None)
     if isinstance(table.get("split"), dict) and isinstance(given := table.get("sites", {}), dict):
         split = validate(Split, table["split"], where="split")
@@ -239,7 +245,6 @@ def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
             name: own | {"data": split.data} if isinstance(own, dict) else own for name, own in (sites | given).items()
         }
     config = validate(Config, table)
-    folder = path.absolute().parent
     sites = {
         name: site.model_copy(
             update={
@@ -251,6 +256,10 @@ def load_config(path: Path, settings: Iterable[tuple[str, Any]] = ()) -> Config:
         for name, site in config.sites.items()
     }
     return config.model_copy(update={"sites": sites})
+
+
+def parse_settings(texts: Iterable[str] | None) -> dict[str, Any]:
+    return dict(map(parse_setting, texts or ()))
 
 
 def parse_setting(text: str) -> tuple[str, Any]:

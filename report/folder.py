@@ -10,7 +10,8 @@ from ..proto import files
 from ..proto.cleaning import Cleaning
 from ..proto.confusion import Confusion
 from ..proto.preview import Preview
-from ..proto.schema import Model
+from ..proto.schema import Model, parse_document
+from .baselines import Baselines
 from .summary import RoundSummary, Summary, summarise, summarise_round
 
 ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
@@ -21,6 +22,13 @@ def read_each(kind: type[Model], name: str, site_folders: Mapping[str, Path]) ->
     """The file of that name, from each site that has one."""
     paths = {site: folder / name for site, folder in site_folders.items()}
     return {site: kind.model_validate_json(path.read_bytes()) for site, path in paths.items() if path.exists()}
+
+
+def stored_summary(folder: Path) -> Summary | None:
+    if not (path := folder / SUMMARY).exists():
+        return None
+    text = files.read_text(path, limit=2**28)
+    return parse_document(Summary, text, source=path, kind="a run's summary", remedy="Remove it.")
 
 
 def write(
@@ -34,13 +42,15 @@ def write(
     files.write(out / SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
 
 
-def publish(own: Path, *, out: Path, site: str | None = None) -> Summary:
+def publish(own: Path, *, out: Path, site: str | None = None, baselines: Baselines | None = None) -> Summary:
     """Audit a party's own copy of an ended run, and report on it. Only a site's own report plots its data."""
     audited = audit(own)
     rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
     folders = {site: own} if site else {}
     at_sites = read_each(Cleaning, files.CLEANING, folders), read_each(Confusion, files.CONFUSION, folders)
     summary = summarise(audited.log, rounds, {}, *at_sites)
+    if baselines := baselines or (site and (kept := stored_summary(out)) and kept.baselines) or None:
+        summary = summary.model_copy(update={"baselines": baselines})
     write(out, audited.log, summary, rounds, read_each(Preview, files.PREVIEW, folders), str(audited))
     why = f", since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}" * (summary.status == "stopped")
     if summary.gate:

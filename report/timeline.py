@@ -19,11 +19,12 @@ class Spell:
     fate: Literal["spoke", "refused"]
 
 
-def spells(log: Log) -> list[Spell]:
+def spells(log: Log, last: int = 0) -> list[Spell]:
+    """Those of the `last` so many rounds, or of all."""
     founded = log.transcript.run[Founding].milliseconds
     times = [0, *(max(0, block.milliseconds - founded) / 1000 for block in log.checkpoints)]
     found = []
-    for round, closed in zip(log.transcript.closed, times[1:], strict=False):
+    for round, closed in [*zip(log.transcript.closed, times[1:], strict=False)][-last:]:
         offers = [(site, offer) for site, own in round.offers.items() for offer in own]
         taken = round[Intake].sites
         claims = [(site, offer.base, offer.milliseconds, offer is round.offers[site][-1]) for site, offer in offers]

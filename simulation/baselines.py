@@ -18,16 +18,18 @@ from .workers import in_workers
 
 def run_baselines(config: Config, home: Path) -> Baselines:
     plain = config.model_copy(update={"blend": 0, "strategy": StrategyChoice()})
-    groups, job = [[*config.sites], *([name] for name in config.sites)], uuid4().hex
+    groups, job = [[*config.sites]] * (len(config.sites) > 1) + [[name] for name in config.sites], uuid4().hex
     workers = min(len(groups), os.cpu_count() or 1)
-    (headline, pooled), *alone = in_workers(
+    results = in_workers(
         _train,
         [(job, plain, home, names) for names in groups],
         workers=workers,
         threads=max(1, (os.cpu_count() or 1) // min(workers, 4)),
-        remedy="If memory ran out, try smaller data or leave out --baselines.",
+        remedy="If memory ran out, try smaller data or --no-baselines.",
     )
-    return Baselines(metric=headline, pooled=pooled, alone={n: own for _, each in alone for n, own in each.items()})
+    trained = list(results)
+    alone = {name: own for _, each in trained[-len(config.sites) :] for name, own in each.items()}
+    return Baselines(metric=trained[0][0], pooled=trained[0][1] if groups[1:] else {}, alone=alone)
 
 
 def _train(job: str, config: Config, home: Path, names: list[str]) -> tuple[str, dict[str, Metrics]]:

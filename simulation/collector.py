@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ..audit import audit
 from ..ledger import store as stores
-from ..ledger.entries import charter_in
 from ..ledger.log import Log
 from ..ledger.store import Store
 from ..proto import files
@@ -21,45 +20,34 @@ from ..proto.records import Result
 from ..proto.schema import Model
 from ..report import folder as folders
 from ..report.baselines import Baselines
-from ..report.summary import RoundSummary, Summary, summarise, summarise_round
-from ..strategies import chartered_strategy
-from ..strategies.referee import Referee
+from ..report.live import Follower
+from ..report.summary import RoundSummary, Summary, summarise
 
 
 class Collector:
     def __init__(self, config: Config, home: Path, ledger: Store, site_folder: Callable[[str], Path]) -> None:
         self._ledger, self._site_folder = ledger, site_folder
         self._attacks = {name: site.attack and Path(site.attack).name for name, site in config.sites.items()}
-        self._home, strategy = home, config.strategy
+        strategy = config.strategy
         self._file = str(home / Path(strategy.name).expanduser()) if strategy.is_file else None
-        self._reasons: dict[int, dict[str, str]] = {}
-        self.log: Log | None = None
-        self.rounds: list[RoundSummary] = []
+        self._follower = Follower(home)
+        self.rounds = self._follower.rounds
+
+    @property
+    def log(self) -> Log | None:
+        return self._follower.log
 
     def poll(self) -> list[RoundSummary]:
         """The rounds that have closed since the last call."""
-        page = self._ledger.read(self.log.position if self.log else None)
-        if not self.log and not page.entries:
-            return []
-        if not (log := self.log):
-            self.log = log = Log(charter_in(page.entries[0]))
-            referee = Referee(log.transcript, chartered_strategy(log.charter, self._home), explains=True)
-            log.observe, self._reasons = referee.observe, referee.reasons
-        log.extend(page)
-        new = [summarise_round(round, self._reasons) for round in log.transcript.closed[len(self.rounds) :]]
-        self.rounds += new
-        return new
+        return self._follower.poll(self._ledger)
 
     @property
     def complete(self) -> bool:
         """Whether the run has ended, and each site that tested the model has put it down."""
         return bool(self.log and self.log.ended and len(self._finishers()) >= len(self.log.transcript.run.all(Result)))
 
-    def page(self, audited: str) -> str:
-        from ..report.page import render  # matplotlib is slow to import, and a failed start needs none
-
-        assert self.log
-        return render(self.log, self._summary(), self.rounds, self._previews(), audited)
+    def redraw(self, show: Callable[[str], object]) -> None:
+        self._follower.redraw(show, self._summary)
 
     def collect(self, out: Path, baselines: Baselines | None = None) -> Summary:
         """Write the run folder, as far as the run has come."""

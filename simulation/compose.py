@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -14,8 +15,7 @@ from ..ledger import store as stores
 from ..ledger.store import Store
 from ..proto.config import LEDGER, SERVER, Config, load_config
 from ..proto.errors import BractError
-from ..report.folder import REPORT, SUMMARY
-from ..report.summary import Summary
+from ..report.folder import REPORT, stored_summary
 from .collector import Collector
 from .progress import Progress, stalled
 from .roles import Stage
@@ -23,7 +23,6 @@ from .roles import Stage
 _CONFIG, _RUNS = Path("/federation/federation.toml"), Path("/runs")
 _OWN, _EXCHANGE, _PARTIES = Path("/own"), Path("/exchange"), Path("/parties")
 _ADDRESSES = {SERVER: f"{SERVER}:9092", LEDGER: f"{LEDGER}:9093"}
-_REDRAW_SECONDS = 10
 
 
 class _Page(BaseHTTPRequestHandler):
@@ -58,19 +57,16 @@ def _report(config: Config) -> None:
     while not (_PARTIES / LEDGER / stores.FILE).exists():
         time.sleep(0.2)
     collector = Collector(config, _CONFIG.parent, Store(_PARTIES / LEDGER, writable=False), _PARTIES.joinpath)
-    drawn = 0.0
     while not collector.complete:
         time.sleep(0.3)
-        for round in (new := collector.poll()):
+        for round in collector.poll():
             progress.round(round, collector.cleanings)
-        if new and time.monotonic() > drawn + _REDRAW_SECONDS:
-            _Page.html, drawn = collector.page("The audit follows when the run has ended."), time.monotonic()
+        collector.redraw(partial(setattr, _Page, "html"))
 
     assert collector.log
     folder = _RUNS / f"compose-{collector.log.charter.fingerprint[:8]}"
-    if (folder / SUMMARY).exists():
+    if summary := stored_summary(folder):
         audit(folder, accept=collector.log.charter.fingerprint)
-        summary = Summary.model_validate_json((folder / SUMMARY).read_bytes())
     else:
         summary = collector.collect(folder)
         owner = _CONFIG.stat()  # this container is root, and whoever owns the checkout is the user

@@ -14,6 +14,7 @@ from ..proto.errors import BractError
 from ..proto.plugins import Catalogue
 from ..strategies import STRATEGIES
 from ..tasks import TASKS, options_of
+from ..tasks.forecast.options import spelt
 from .attacks import ATTACKS, Collusion
 from .rivals import RIVALS
 
@@ -54,7 +55,7 @@ def _item(name: str, kind: type, origin: str = "") -> Item:
 def _option(key: str, info: FieldInfo) -> str:
     default = None if info.is_required() else info.get_default(call_default_factory=True, validated_data={})
     if isinstance(default, timedelta):
-        default = f"{default.days}d" if default.days else f"{default.seconds // 3600}h"
+        default = spelt(default)
     value = (
         "(required)"
         if info.is_required()

@@ -29,10 +29,14 @@ class Progress:
         columns = ("counted", "least", "median", "most") if self._many else config.sites
         self._widths = {name: max(len(name), 6) for name in columns}
 
-    def start(self) -> None:
+    def start(self, folder: Path | None = None) -> None:
         config, say = self._config, self._console.print
         secrecy = "encrypted (CKKS)" if config.encryption == "ckks" else "NOT encrypted"
         say(f"Starting task {config.task.name} with strategy {config.strategy.name}, updates {secrecy}.")
+        if folder:
+            say(f"While it runs, {folder / REPORT} follows it.", style="dim")
+        if (step := config.task.options.get("resample", "1h")) != "1h":
+            say(f"Each series is averaged over steps of {step}.")
         for key in ("features", "categories", "classes"):  # a simulation may have found them itself
             if isinstance(found := config.task.options.get(key), list | dict) and found:
                 label = key.title() if all(isinstance(each, str) for each in found) else "Cuts"
@@ -75,8 +79,8 @@ class Progress:
         self._console.width = 1000  # a table is never squeezed
         self._console.print(table)
         if baselines := summary.baselines:
-            table = _table(baselines.metric, ("federated", "pooled", "alone"))
-            for name, *values in baselines.rows(summary.metrics):
+            table = _table(baselines.metric, baselines.headings)
+            for name, values in baselines.rows(summary.metrics).items():
                 table.add_row(name, *(f"{value:.4g}" for value in values))
             self._console.print(table, baselines.verdict(summary.metrics))
         if summary.gate:

@@ -12,11 +12,12 @@ from typing import Any
 from ..ledger.store import Store
 from ..proto import ports
 from ..proto.claim import claimed
-from ..proto.config import LEDGER, SERVER, Config, load_config
+from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
 from ..proto.plugins import PluginFault
 from ..proto.ports import check_pair, reserve
 from ..report.folder import ROUNDS
+from ..report.live import to_file
 from ..report.summary import RoundSummary, Summary
 from ..strategies import check_strategy
 from .baselines import run_baselines
@@ -25,6 +26,7 @@ from .engines import fitted, own_host
 from .progress import Progress, stalled
 from .rivals import RIVALS
 from .roles import Stage
+from .source import is_bare, read_source
 from .survey import surveyed
 from .workspace import Workspace
 
@@ -43,7 +45,7 @@ def simulate(
     *,
     out: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
-    baselines: bool = False,
+    baselines: bool | None = None,
     engine: str = "local",
     cluster: str | None = None,
     port: int | None = None,
@@ -51,6 +53,8 @@ def simulate(
     on_round: Callable[[RoundSummary], None] | None = None,
 ) -> Run:
     """Run the federation in the file `config`, or the demo, and leave its run folder at `out`.
+
+    `config` may also be a folder with each site's data, and then `baselines` is on by default.
 
     `settings` change the configuration by dotted keys, such as `{"task.horizon": "6h"}`. `baselines` adds a run on
     the pooled data and one at each site alone. With `engine="ray"` the sites run on Flower's simulation engine, here
@@ -61,8 +65,8 @@ def simulate(
     rounds so far. A run that a plug-in has stopped goes on when it is given the same `out` again.
     """
     path = Path(config or DEMO)
-    federation = load_config(path, (settings or {}).items())
-    home = Path(config).absolute().parent if config else Path.cwd()
+    federation, home = read_source(path, settings or {})
+    home, baselines = home if config else Path.cwd(), is_bare(path) if baselines is None else baselines
     if federation.market:
         raise BractError("The configuration has a table [market].", "Run `bract market simulate`, or remove it.")
     if (name := federation.strategy.name) in RIVALS:
@@ -75,7 +79,7 @@ def simulate(
         closing(Store(workspace.folder(LEDGER), writable=True)) as ledger,
     ):
         collector = Collector(federation, home, ledger, workspace.folder)
-        progress.start()
+        progress.start(folder)
         try:
             with _launched(workspace, len(federation.sites)) as running:
                 alive = True
@@ -85,6 +89,7 @@ def simulate(
                         progress.round(round, collector.cleanings)
                         if on_round:
                             on_round(round)
+                    collector.redraw(to_file(folder))
         finally:
             summary = collector.collect(folder) if collector.rounds else None
             if summary and summary.status == "unfinished":

@@ -157,7 +157,7 @@ class Task(ABC, Generic[Data]):
         """For `bract predict`: the model's answers to the file at `path`."""
         raise Unsupported(
             "This task makes no predictions from a file.",
-            "Use `bract export`, or give a task of your own a method `predict`.",
+            "Give it a method `predict`.",
         )
 
     def portable(self, model: "nn.Module", path: Path | None) -> "Portable":

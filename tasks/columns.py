@@ -2,24 +2,36 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..crypto.fixed import Floats
 from ..proto.errors import BractError, listed
-from ..proto.schema import suggest
+from ..proto.schema import suggest, validate
+from .numbers import check_sentinels, is_number, read_numbers
 from .split import Labels
-from .table import Table, column_key, first_line, is_missing, is_number, named, read_numbers, read_table
-from .training import ColumnOptions, class_key, class_names
+from .table import Table, column_key, first_line, is_missing, named, read_table
+from .training import ColumnOptions, TableOptions, class_key, class_names
 
 NO_LABEL = -1
 _MOST_CATEGORIES = 50
 _LARGEST, _SAMPLE = 1e30, 2000
 
 
+def read_frame(path: Path, *, missing: Sequence[float] | None = None, **options: Any) -> pd.DataFrame:
+    """For a task of your own: a table as numbers and text. `options` are `decimal`, `encoding` and `sheet`."""
+    table = named(read_table(path, reading := validate(TableOptions, options)), [])
+    columns = {
+        name: names_of(table, name) if is_text([table], name) else numbers_of(table, name, reading.decimal, missing)
+        for name in table.spelt.values()
+    }
+    return pd.DataFrame(columns, table.cells.index).reset_index(drop=True)
+
+
 def read_sheet(path: Path, options: ColumnOptions, wanted: Sequence[str]) -> Table:
-    table = named(read_table(path, encoding=options.encoding), [options.target, *options.columns])
+    table = named(read_table(path, options), [options.target, *options.columns])
     for name in wanted:
         if column_key(name) not in table.cells:
             taken = {*map(column_key, wanted)}
@@ -31,13 +43,15 @@ def read_sheet(path: Path, options: ColumnOptions, wanted: Sequence[str]) -> Tab
     return table
 
 
-def numbers_of(table: Table, name: str, decimal: str | None) -> Floats:
+def numbers_of(table: Table, name: str, decimal: str | None, missing: Sequence[float] | None) -> Floats:
     """NaN where one is missing."""
     column = read_numbers(table, table.cells[column_key(name)], decimal=decimal)
     if (huge := column.abs() > _LARGEST).any():
         place = table.place(first_line(huge))
         raise BractError(f"{place}: {name!r} is beyond {_LARGEST:g}.", "Correct it, or leave it empty.")
-    return np.asarray(column, np.float64)
+    if missing is None:
+        check_sentinels(table, column, outliers=False)
+    return np.where(np.isin(column, missing or []), np.nan, column)
 
 
 def names_of(table: Table, name: str, known: Iterable[str] = ()) -> "pd.Series[str]":

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..proto.config import Count
 from ..proto.schema import Options
@@ -56,10 +56,17 @@ class ClassifierOptions(TrainingOptions):
 
 
 class TableOptions(Options):
-    """How a site's CSV file is read. A site may set these for itself."""
+    """How a site's table is read. A site may set these for itself."""
 
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+    sheet: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+
+
+Missing = Annotated[
+    list[float] | None, BeforeValidator(lambda given: [given] if type(given) in (int, float) else given)
+]
+"""Numbers that stand for no value. While it is unset, one that looks the part is an error."""
 
 
 class ColumnOptions(TableOptions):
@@ -68,6 +75,7 @@ class ColumnOptions(TableOptions):
     surveyed: ClassVar[tuple[str, ...]] = ("classes", "features", "categories")
 
     target: str
+    missing: Missing = Field(None, description="Numbers that stand for no value, such as -999.")
 
     @property
     @abstractmethod

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...proto.config import Count
-from ..training import TableOptions
+from ..training import Missing, TableOptions
 
 _UNITS = {
     "min": timedelta(minutes=1),
@@ -24,6 +24,13 @@ def duration(text: object) -> timedelta:
     return int(match[1]) * _UNITS[match[2]]
 
 
+def spelt(span: timedelta) -> str:
+    """As `duration` reads it, to the nearest minute; or in seconds, if it is shorter."""
+    if not (minutes := round(span / _UNITS["min"])):
+        return f"{span.total_seconds():g}s"
+    return next(f"{minutes // size}{name}" for size, name in ((1440, "d"), (60, "h"), (1, "min")) if not minutes % size)
+
+
 def _span(given: object) -> int | timedelta:
     if type(given) is int and given < 1:
         raise ValueError(f'{given} steps are too few. Give 1 or more, or a duration like "7d".')
@@ -35,12 +42,12 @@ Span = Annotated[int | timedelta, BeforeValidator(_span)]
 
 
 class ForecastOptions(TableOptions):
-    """Forecast the next hours of a series from its last days, from a CSV file."""
+    """Forecast the next hours of a series from its last days."""
 
     time: str | None = None
     value: str | None = None
     day_first: bool | None = None
-    missing: list[float] | None = None
+    missing: Missing = None
     limits: tuple[float, float] | None = None
 
     resample: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=1)
@@ -49,6 +56,7 @@ class ForecastOptions(TableOptions):
     history: Span | None = None
     validation: float = Field(0.1, gt=0, le=0.4)
     test: float = Field(0.2, gt=0, le=0.4)
+    coverage: float = Field(0.9, ge=0.5, le=0.99, description="The share of values that an interval should hold.")
 
     model: Annotated[Literal["mhd-lstm", "lstm", "blstm"], BeforeValidator(lambda name: str(name).lower())] = "mhd-lstm"
     hidden: Count = Field(32, le=1024)

@@ -1,6 +1,8 @@
 """From a site's file to one evenly spaced series."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -8,35 +10,93 @@ import pandas as pd
 
 from ...proto.errors import BractError
 from ..cleaner import Cleaner
-from ..table import first_line, is_missing, is_number, read_numbers, read_table, spilt_cell
+from ..clock import Clock, steadied
+from ..numbers import check_sentinels, is_number, read_numbers
+from ..table import first_line, is_missing, read_table, spilt_cell
 from ..times import is_clock, is_date, read_times
-from .options import ForecastOptions
+from .options import ForecastOptions, spelt
 
 MAX_STEPS = 5_000_000
 _SAMPLE = 200
 
 
+@dataclass(frozen=True)
+class Readings:
+    path: Path
+    columns: tuple[str, str]
+    """The names of the time and the value."""
+    rows: int
+    kept: pd.DataFrame
+    """By line: the steady `time`, and the `value`."""
+    clock: Clock
+
+    @property
+    def spacing(self) -> timedelta:
+        """The usual time from one to the next."""
+        usual: timedelta = self.kept["time"].drop_duplicates().sort_values().diff().median()
+        return usual
+
+    def series(self, step: timedelta) -> "pd.Series[float]":
+        """Their mean over each step. A step without one is NaN."""
+        first, last = self.kept["time"].min(), self.kept["time"].max()
+        if (last - first).total_seconds() > MAX_STEPS * step.total_seconds():
+            raise BractError(
+                f"{self.path} runs from {first} to {last}, which is over {MAX_STEPS:,} steps.",
+                "Correct any stray date, or set a longer task.resample.",
+            )
+        if self.spacing > 1.1 * step:
+            raise BractError(
+                f"{self.path} has a value every {spelt(self.spacing)}, less often than task.resample asks for.",
+                f'Set task.resample = "{spelt(longer)}".'
+                if (longer := step_for(self.spacing))
+                else "Give at least one value a day.",
+            )
+        return self.kept.set_index("time")["value"].sort_index().resample(step).mean().rename(self.columns[1])
+
+
+def step_for(spacing: timedelta) -> timedelta | None:
+    """The shortest step of whole minutes that divides a day, and that readings so far apart fill."""
+    steps = (timedelta(minutes=minutes) for minutes in range(1, 1441) if not 1440 % minutes)
+    return next((step for step in steps if spacing <= 1.02 * step), None)
+
+
 def read_series(path: Path, options: ForecastOptions, cleaner: Cleaner) -> "pd.Series[float]":
-    """The file's values, averaged over each step of `options.resample`. A step without a value is NaN."""
-    table = read_table(path, encoding=options.encoding)
+    return read_readings(path, options, cleaner).series(options.resample)
+
+
+def read_readings(path: Path, options: ForecastOptions, cleaner: Cleaner) -> Readings:
+    table = read_table(path, options)
     rows = _data_rows(path, table.cells)
     # "18.00.00" is a time of day, though it has the shape of a date.
-    time = _column(path, rows, "time", options.time, _mostly(lambda cells: is_date(cells) & ~is_clock(cells)))
+    dated = _mostly(lambda cells: is_date(cells) & ~is_clock(cells))
+    time = _column(path, rows, "time", options.time or _start_of_range(path, rows, dated, options), dated)
     value = _column(path, rows.drop(columns=time), "value", options.value, _holds_values)
     stamps = rows[time]
     clocks = [name for name in rows if _mostly(is_clock)(rows[name])]
     if clocks and not stamps.iloc[:_SAMPLE].str.contains(":").any():
         stamps = stamps + " " + rows[clocks[0]].str.replace(".", ":")
     times = read_times(path, stamps, day_first=options.day_first)
+    times, clock = steadied(times, stamps.iloc[int(times.argmax())].split(" - ")[0])
     values = read_numbers(table, rows[value], decimal=options.decimal)
     if options.missing is None and options.limits is None:
-        _check_extremes(path, values)
-    readings = pd.DataFrame({"time": times, "value": values}).dropna()
-    possible = readings["value"].between(*options.limits or (-np.inf, np.inf))
-    readings = readings[cleaner.screen(possible & ~readings["value"].isin(options.missing or []))]
-    readings = readings[cleaner.distinct(readings["time"], readings["value"])]
-    _check_spacing(path, readings["time"], options)
-    return readings.set_index("time")["value"].sort_index().resample(options.resample).mean().rename(value)
+        check_sentinels(table, values, outliers=True)
+    kept = pd.DataFrame({"time": times, "value": values}).dropna()
+    possible = kept["value"].between(*options.limits or (-np.inf, np.inf))
+    kept = kept[cleaner.screen(possible & ~kept["value"].isin(options.missing or []))]
+    kept = kept[cleaner.distinct(kept["time"], kept["value"])]
+    _check_repeats(path, kept["time"])
+    return Readings(path, (time, value), len(rows), kept, clock)
+
+
+def _start_of_range(
+    path: Path, rows: pd.DataFrame, dated: "Callable[[pd.Series[str]], bool]", options: ForecastOptions
+) -> str | None:
+    """Of two columns of times, the first, if the second says when the next row begins."""
+    if len(names := [name for name in rows.columns if dated(rows[name])]) != 2 or not rows[names[1]].all():
+        return None
+    start, end = (read_times(path, rows[name], day_first=options.day_first) for name in names)
+    is_range = (end - start).median() == start.sort_values().diff().median()
+    return names[0] if is_range else None
 
 
 def _data_rows(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
@@ -48,8 +108,8 @@ def _data_rows(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     if not starts.any():
         raise BractError(
             f"{path} has no column of times, or fewer than two rows.",
-            "Give a CSV file with times such as 2024-03-31 14:00 in one column and values in another. "
-            "In a spreadsheet, format day numbers as dates.",
+            "Give it times such as 2024-03-31 14:00 in one column and values in another; in a spreadsheet, format day "
+            'numbers as dates. For a table without times, set task.name = "tabular" and task.target to a column.',
         )
     above, rows = cells.loc[: first_line(starts) - 1], cells.loc[first_line(starts) : dated[dated].index[-1]]
     used = [column for column in rows.columns if (rows[column] != "").any()]
@@ -103,45 +163,13 @@ def _column(
     return found[0]
 
 
-def _check_extremes(path: Path, values: "pd.Series[float]") -> None:
-    """Stop at a value far outside all the others, such as -999 for "no reading". Zero is never suspect."""
-    distinct = np.unique(values.dropna())
-    if len(distinct) < 20:
-        return
-    low, high = np.quantile(distinct, [0.05, 0.95], method="nearest")
-    if (
-        odd := (values != 0) & ~values.between(low - 20 * (high - low), high + 20 * (high - low)) & values.notna()
-    ).any():
-        line = first_line(odd)
-        raise BractError(
-            f"{path}, line {line}: {values[line]:g} is far outside the other values.",
-            f"If it means no reading, set task.missing = [{values[line]:g}]. If it is real, set task.missing = [].",
-        )
-
-
-def _check_spacing(path: Path, times: "pd.Series[pd.Timestamp]", options: ForecastOptions) -> None:
-    if len(times) < 2:
+def _check_repeats(path: Path, times: "pd.Series[pd.Timestamp]") -> None:
+    if times.nunique() < 2:
         raise BractError(f"{path} has too little data: fewer than two values.", "Give it several weeks of readings.")
-    # The end of summer time repeats one hour a year; much more than that is several series in one file.
+    # A meter may correct a few readings; much more than that is several series in one file.
     if (repeated := times.duplicated()).mean() > 0.02:
         line = first_line(repeated)
         raise BractError(
             f"{path}, line {line}: {times[line]} comes again with another value, as do many other times.",
             "Keep one meter's readings in a file, each with its time of day.",
-        )
-    first, last = times.min(), times.max()
-    if (last - first).total_seconds() > MAX_STEPS * options.resample.total_seconds():
-        raise BractError(
-            f"{path} runs from {first} to {last}, which is over {MAX_STEPS:,} steps.",
-            "Correct any stray date, or set a longer task.resample.",
-        )
-    spacing = times.sort_values().diff().median()
-    if spacing > 1.1 * options.resample:
-        minutes = round(spacing / pd.Timedelta(minutes=1))
-        unit = next(
-            f"{minutes // size}{name}" for size, name in ((1440, "d"), (60, "h"), (1, "min")) if minutes % size == 0
-        )
-        raise BractError(
-            f"{path} has a value every {unit}, less often than task.resample asks for.",
-            f'Set task.resample = "{unit}".' if minutes <= 1440 else "Give at least one value a day.",
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ...proto.cleaning import Cleaning
 from ...proto.preview import Preview
@@ -18,8 +18,10 @@ from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..portable import Portable
 from ..split import Labels
+from ..training import TableOptions
 from .network import Forecaster
 from .options import ForecastOptions
+from .outlook import outlook
 from .portable import portable
 from .series import read_series
 from .windows import Windows, cut, pool
@@ -30,7 +32,7 @@ _FEW_WINDOWS, _AMPLE_WINDOWS = 1000, 4000
 
 
 class Forecast(Task[Windows]):
-    site_options = ("time", "value", "decimal", "day_first", "encoding", "missing", "limits")
+    site_options = (*TableOptions.model_fields, "time", "value", "day_first", "missing", "limits", "coverage")
     headline = "mae"
     options: ForecastOptions
 
@@ -102,7 +104,7 @@ class Forecast(Task[Windows]):
         picks = torch.linspace(0, len(data.validation) - 1, min(len(data.validation), _VOTING_WINDOWS)).long()
         origins = data.validation[picks.to(data.validation.device)]
         actual = data.actual.unfold(0, data.horizon, 1)[origins]
-        return float((_predict(model, data, origins) - actual)[actual.isfinite()].abs().mean())
+        return float((data.forecast(model, origins) - actual)[actual.isfinite()].abs().mean())
 
     def metrics(self, model: nn.Module, data: Windows) -> dict[str, float]:
         """Paper 1, eqs 11-14, with R² centred, over every step ahead of every test origin."""
@@ -113,7 +115,7 @@ class Forecast(Task[Windows]):
         for origins in torch.split(data.test, _BATCH):
             steps = origins.cpu().numpy()[:, None] + ahead
             actual = values[steps]
-            forecast = _in_own_units(model, data, origins)
+            forecast = data.in_own_units(model, origins)
             known = np.isfinite(actual)
             actual, error = actual[known], (forecast - actual)[known]
             centred = actual - data.offset
@@ -140,7 +142,7 @@ class Forecast(Task[Windows]):
         """Back-to-back forecasts over the first fortnight of the test data."""
         test = data.test.cpu().numpy()
         starts = np.intersect1d(test[0] + np.arange(0, 14 * self.options.day, data.horizon), test)
-        forecast = _in_own_units(model, data, torch.from_numpy(starts).to(data.test.device)).ravel()
+        forecast = data.in_own_units(model, torch.from_numpy(starts).to(data.test.device)).ravel()
         shown = data.series.iloc[(starts[:, None] + np.arange(data.horizon)).ravel()]
         known = shown.notna().to_numpy()
         return Preview(
@@ -149,6 +151,9 @@ class Forecast(Task[Windows]):
             actual=shown[known].tolist(),
             predicted=forecast[known].tolist(),
         )
+
+    def predict(self, model: nn.Module, path: Path, device: torch.device) -> pd.DataFrame:
+        return outlook(model, path, self.options, device)
 
     def portable(self, model: nn.Module, path: Path | None) -> Portable:
         return portable(model, self.options, self.load(path, torch.device("cpu")) if path else None)
@@ -172,20 +177,9 @@ class Forecast(Task[Windows]):
         moved = []
         for origins in torch.split(data.test, _BATCH):
             actual = data.series.to_numpy()[origins.cpu().numpy()[:, None] + np.arange(data.horizon)]
-            shift = _in_own_units(model, data, origins) - _in_own_units(unattacked, data, origins)
+            shift = data.in_own_units(model, origins) - data.in_own_units(unattacked, origins)
             moved.append((shift * np.sign(actual) > 0.05 * abs(actual))[np.isfinite(actual)])
         return float(np.concatenate(moved).mean())
-
-
-@torch.no_grad()
-def _predict(model: nn.Module, data: Windows, origins: Tensor) -> Tensor:
-    batch = data.batch(origins)
-    forecast: Tensor = model(batch.inputs, batch.context) * batch.spread + batch.level
-    return forecast
-
-
-def _in_own_units(model: nn.Module, data: Windows, origins: Tensor) -> np.typing.NDArray[np.float64]:
-    return (_predict(model, data, origins).double() * data.unit + data.offset).cpu().numpy()
 
 
 def _naive_mae(data: Windows, period: int) -> float:

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ...crypto.fixed import Floats
 from ...proto.errors import BractError
 from ..cleaner import Cleaner
+from ..split import Labels
 from .options import ForecastOptions
 
 CONTEXT_FEATURES = 10
@@ -66,19 +68,24 @@ class Windows:
             targets = 2 * level - targets
         return Batch(inputs, context, (targets - level) / spread, level, spread)
 
+    @torch.no_grad()
+    def forecast(self, model: nn.Module, origins: Tensor) -> Tensor:
+        """In `unit`s from `offset`."""
+        batch = self.batch(origins)
+        forecast: Tensor = model(batch.inputs, batch.context) * batch.spread + batch.level
+        return forecast
+
+    def in_own_units(self, model: nn.Module, origins: Tensor) -> Floats:
+        return (self.forecast(model, origins).double() * self.unit + self.offset).cpu().numpy()
+
 
 def cut(
     path: Path, series: "pd.Series[float]", options: ForecastOptions, cleaner: Cleaner, device: torch.device
 ) -> Windows:
     window, horizon = options.count(options.window), options.count(options.horizon)
-    test_start = round(len(series) * (1 - options.test))
-    train_end = round(len(series) * (1 - options.test - options.validation))
-    train_start = max(0, train_end - options.count(options.history)) if options.history else 0
-
+    train_start, train_end, test_start = _bounds(series, options)
     known = cleaner.fill_gaps(series, FILLED_GAP)
-    whole_input = known.notna().rolling(window).sum().shift(1) == window
-    some_target = series.notna().rolling(horizon).sum().shift(1 - horizon) > 0
-    usable = np.flatnonzero(whole_input & some_target)
+    usable = usable_origins(series, known, options)
     parts = {
         name: torch.from_numpy(usable[(usable >= start) & (usable + horizon <= end)]).to(device)
         for name, start, end in (
@@ -108,22 +115,53 @@ def cut(
                 f"or task.horizon{', or lengthen task.history' if options.history else ''}.",
             )
 
-    training = series.iloc[train_start:train_end]
+    train, validation, test = parts.values()
+    return replace(whole(path, series, known, options, cleaner, device), train=train, validation=validation, test=test)
+
+
+def usable_origins(series: "pd.Series[float]", known: "pd.Series[float]", options: ForecastOptions) -> Labels:
+    """Those with a whole window before them, and a value to forecast."""
+    window, horizon = options.count(options.window), options.count(options.horizon)
+    whole_input = known.notna().rolling(window).sum().shift(1) == window
+    some_target = series.notna().rolling(horizon).sum().shift(1 - horizon) > 0
+    return np.flatnonzero(whole_input & some_target)
+
+
+def whole(
+    path: Path,
+    series: "pd.Series[float]",
+    known: "pd.Series[float]",
+    options: ForecastOptions,
+    cleaner: Cleaner,
+    device: torch.device,
+    *,
+    ahead: int = 0,
+) -> Windows:
+    """The series as tensors, with no origin chosen yet. `known` has its short gaps filled, and `ahead` steps follow."""
+    training = series.iloc[slice(*_bounds(series, options)[:2])]
     offset, unit = float(training.mean()), float(training.std())
     if not unit > 1e-9 * abs(offset):
         raise BractError(
             f"{path}: column {series.name!r} never changes in the training part.",
             "Set task.value to the right column.",
         )
+    times = pd.date_range(series.index[0], periods=len(series) + ahead, freq=options.resample)
 
     def tensor(values: "pd.Series[float]") -> Tensor:
-        return torch.tensor(((values - offset) / unit).to_numpy(), dtype=torch.float32, device=device)
+        return torch.tensor(((values.reindex(times) - offset) / unit).to_numpy(), dtype=torch.float32, device=device)
 
-    calendar = calendar_at(torch.tensor(series.index.to_numpy("datetime64[s]").astype(np.int64), device=device))
-    train, validation, test = parts.values()
+    calendar = calendar_at(torch.tensor(times.to_numpy("datetime64[s]").astype(np.int64), device=device))
+    spans, none = (options.count(options.window), options.count(options.horizon)), torch.zeros(0).long()
     return Windows(
-        series, window, horizon, unit, offset, tensor(known), tensor(series), calendar, train, validation, test, cleaner
+        series.reindex(times), *spans, unit, offset, tensor(known), tensor(series), calendar, none, none, none, cleaner
     )
+
+
+def _bounds(series: "pd.Series[float]", options: ForecastOptions) -> tuple[int, int, int]:
+    """Where the training, the validation and the test part start."""
+    train_end = round(len(series) * (1 - options.test - options.validation))
+    train_start = max(0, train_end - options.count(options.history)) if options.history else 0
+    return train_start, train_end, round(len(series) * (1 - options.test))
 
 
 def pool(parts: Sequence[Windows]) -> Windows:

@@ -23,7 +23,7 @@ def bucket_of(category: str) -> int:
 
 def features_of(table: Table, options: LabellingOptions) -> Floats:
     """A column for each feature, then for each category's bucket. What is missing is NaN."""
-    columns = [numbers_of(table, name, options.decimal) for name in options.features]
+    columns = [numbers_of(table, name, options.decimal, options.missing) for name in options.features]
     for name in options.categories:
         cells = table.cells[column_key(name)]
         buckets = cells.map({cell: bucket_of(cell) for cell in cells.unique()})

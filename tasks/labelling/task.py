@@ -26,6 +26,7 @@ from ..portable import Portable, of_table
 from ..rows import Rows
 from ..split import Labels, part_of
 from ..table import column_key, is_missing
+from ..training import TableOptions
 from . import sheet
 from .network import Labeller, moments, standard
 from .options import LabellingOptions
@@ -72,7 +73,7 @@ class Sheets:
 class Labelling(Task[Sheets]):
     options_type = LabellingOptions
     options: LabellingOptions
-    site_options = ("decimal", "encoding", "labelled")
+    site_options = (*TableOptions.model_fields, "missing", "labelled")
     headline = "accuracy"
 
     def model(self) -> nn.Module:

@@ -18,10 +18,8 @@ _REMEDY = "Give the folder with MNIST's four IDX files, such as train-images-idx
 
 def read_part(folder: Path, part: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """The images and labels of `train` or `t10k`."""
-    images, labels = (
-        _read(folder, f"{part}-images-idx3-ubyte", (SIDE, SIDE)),
-        _read(folder, f"{part}-labels-idx1-ubyte", ()),
-    )
+    images = _read(folder, f"{part}-images-idx3-ubyte", (SIDE, SIDE))
+    labels = _read(folder, f"{part}-labels-idx1-ubyte", ())
     if len(images) != len(labels):
         raise BractError(f"{folder} has {len(images)} {part} images but {len(labels)} labels.", _REMEDY)
     if labels.max() >= CLASSES:
@@ -29,9 +27,15 @@ def read_part(folder: Path, part: str) -> tuple[NDArray[np.uint8], NDArray[np.ui
     return images, labels
 
 
+def read_images(path: Path) -> NDArray[np.uint8]:
+    """Those of one IDX file, or a folder's test images."""
+    folder, name = (path, "t10k-images-idx3-ubyte") if path.is_dir() else (path.parent, path.name)
+    return _read(folder, name, (SIDE, SIDE))
+
+
 def _read(folder: Path, name: str, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     """Copies are named with a dot or a dash before `idx`, and are zipped or not."""
-    pattern, path = re.compile(name.replace("-", "[-._]") + r"(\.gz)?", re.IGNORECASE), folder
+    pattern, path = re.compile("[-._]".join(map(re.escape, name.split("-"))) + r"(\.gz)?", re.IGNORECASE), folder
     try:
         if not (found := sorted(each for each in folder.iterdir() if pattern.fullmatch(each.name) and each.is_file())):
             raise BractError(f"{folder} has no {name}.", _REMEDY)

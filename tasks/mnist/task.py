@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,12 +14,13 @@ from torch.nn import functional
 from ...proto.cleaning import Cleaning
 from ...proto.confusion import Confusion
 from ...proto.errors import BractError
+from ..answers import likeliest
 from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..metrics import classification, confusion
 from ..portable import Portable
 from ..split import Labels
-from .idx import CLASSES, SIDE, read_part
+from .idx import CLASSES, SIDE, read_images, read_part
 from .options import MnistOptions
 
 _MOST_VALIDATION = 500
@@ -111,6 +113,11 @@ class Mnist(Task[Digits]):
     @torch.no_grad()
     def confusion(self, model: nn.Module, data: Digits) -> Confusion:
         return confusion(model(data.test_images), data.test_labels)
+
+    @torch.no_grad()
+    def predict(self, model: nn.Module, path: Path, device: torch.device) -> pd.DataFrame:
+        answers = likeliest(model(_inputs(torch.tensor(read_images(path), device=device))))
+        return answers.rename_axis("example").reset_index()
 
     def portable(self, model: nn.Module, path: Path | None) -> Portable:
         example = {"images": torch.zeros(2, SIDE, SIDE, dtype=torch.uint8)}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,6 +16,7 @@ from torch.nn import functional
 from ...proto.confusion import Confusion
 from ...proto.errors import BractError, Unsupported, listed
 from ...proto.schema import Options
+from ..answers import likeliest
 from ..metrics import classification, confusion, named
 from ..portable import Portable
 from ..split import Labels
@@ -124,6 +126,9 @@ class Classifier(Supervised):
 
     def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return classification(scores(outputs), targets)
+
+    def _answers(self, outputs: Tensor) -> pd.DataFrame:
+        return likeliest(scores(outputs), self.classes)
 
 
 def scores(outputs: Tensor) -> Tensor:

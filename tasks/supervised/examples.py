@@ -1,6 +1,6 @@
 """A site's examples, cleaned and cut into training, validation and test."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -34,6 +34,12 @@ class Part(Dataset[tuple[Any, ...]]):
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls([row for part in parts for row in part.rows])
+
+    @classmethod
+    def of_inputs(cls, inputs: Iterable[Any]) -> Self:
+        """Examples that have no target."""
+        source = Source.of([(each, 0) for each in inputs])
+        return cls([Row(source, index, 0) for index in source.indices])
 
     def __len__(self) -> int:
         return len(self.rows)

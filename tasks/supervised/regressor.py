@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -42,3 +43,8 @@ class Regressor(Supervised):
 
     def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return regression(outputs, targets)
+
+    def _answers(self, outputs: Tensor) -> pd.DataFrame:
+        amounts = outputs.reshape(len(outputs), -1).numpy()
+        names = [f"prediction_{number + 1}" for number in range(amounts.shape[1])]
+        return pd.DataFrame(amounts, columns=names if names[1:] else ["prediction"])

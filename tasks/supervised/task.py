@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -131,6 +132,20 @@ class Supervised(Task[Examples]):
         self._check(outputs, part)
         return outputs, targets
 
+    def predict(self, model: nn.Module, path: Path, device: torch.device) -> pd.DataFrame:
+        """An answer for each example, in order. Their targets play no part."""
+        rows = []
+        for source in self._sources(path).values():
+            own = [Row(source, index, 0, missing=count_missing(source.example(index)[0])) for index in source.indices]
+            arrays = (array for row in own for array in float_arrays(source.example(row.index)[0]))
+            source.means.update(Cleaner().means(arrays, sum(row.missing for row in own)))
+            rows += own
+        if not rows:
+            raise BractError(f"{path} has no examples.", "Give data in the form that the task trains on.")
+        answers = self._answers(self.outputs(model, Part(rows), device)[0])
+        answers.insert(0, "example", [row.source.name(row.index).removeprefix("example ") for row in rows])
+        return answers
+
     def portable(self, model: nn.Module, path: Path | None) -> Portable:
         data = self.load(path, torch.device("cpu")) if path else None
         if not (data and (part := data.test or data.train)):
@@ -158,6 +173,9 @@ class Supervised(Task[Examples]):
 
     @abstractmethod
     def _metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, float]: ...
+
+    @abstractmethod
+    def _answers(self, outputs: Tensor) -> pd.DataFrame: ...
 
     def _check(self, outputs: Tensor, part: Part) -> None:
         """Raise `BractError` if such outputs cannot answer those examples."""

@@ -40,7 +40,6 @@ class TabularOptions(ColumnOptions):
     ranges: dict[str, tuple[float, float]] = Field(
         default_factory=dict, description="Each number's lowest and highest value, in place of the sites' statistics."
     )
-    missing: list[float] = Field(default_factory=list, description="Numbers that stand for no value, such as -999.")
     split: Annotated[Literal["blocks", "random"], _LOWER] = "blocks"
     blocks: Count = Field(10, description="How many stretches of the file each give their last rows to the test.")
     validation: float = Field(0.1, ge=0, le=0.4)

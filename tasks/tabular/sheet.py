@@ -95,15 +95,16 @@ def _check_cuts(tables: Sequence[Table], options: TabularOptions) -> None:
 
 def _numbers(table: Table, name: str, options: TabularOptions) -> Floats:
     try:
-        values = numbers_of(table, name, options.decimal)
+        return numbers_of(table, name, options.decimal, options.missing)
     except BractError as error:
-        if not (is_text([table], name) or table.cells[column_key(name)].nunique() < 10):
+        if "task.missing" in error.remedy or not (
+            is_text([table], name) or table.cells[column_key(name)].nunique() < 10
+        ):
             raise
         option = "classes" if name == options.target else "categories"
         raise BractError(
             error.cause, f"Correct it; or if the column is text, list its values in task.{option}."
         ) from None
-    return np.where(np.isin(values, options.missing), np.nan, values)
 
 
 def _places(table: Table, name: str, known: list[str], option: str | None) -> Floats:

@@ -21,6 +21,7 @@ from ..columns import read_sheet
 from ..portable import Portable, of_table
 from ..rows import Rows
 from ..split import Labels, quantile_classes
+from ..training import TableOptions
 from . import sheet
 from .network import Network
 from .options import TabularOptions
@@ -48,7 +49,7 @@ class Measurements:
 class Tabular(Task[Measurements]):
     options_type = TabularOptions
     options: TabularOptions
-    site_options = ("hidden", "optimizer", "steps", "decimal", "encoding", "missing", "split", "blocks", "prefer")
+    site_options = (*TableOptions.model_fields, "missing", "hidden", "optimizer", "steps", "split", "blocks", "prefer")
     by_unit = ("inner", "outer")
     longest_update = 2.0  # optimisers differ in how far they go
 

@@ -19,6 +19,7 @@ from ..cleaner import Cleaner
 from ..descent import SMALL_DECAY, descent
 from ..portable import Portable
 from ..split import Labels, part_of
+from ..training import TableOptions
 from .network import Navigator
 from .options import TrajectoryOptions
 from .scene import carry_on
@@ -51,7 +52,7 @@ class Scenes:
 class Trajectory(Task[Scenes]):
     options_type = TrajectoryOptions
     options: TrajectoryOptions
-    site_options = ("decimal", "encoding", "stride", "max_gap", "test_scenes")
+    site_options = (*TableOptions.model_fields, "stride", "max_gap", "test_scenes")
     headline = "ade"
 
     def model(self) -> nn.Module:

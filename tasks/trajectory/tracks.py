@@ -7,7 +7,8 @@ import pandas as pd
 
 from ...proto.errors import BractError, listed
 from ..cleaner import Cleaner
-from ..table import Table, first_line, named, read_numbers, read_table
+from ..numbers import read_numbers
+from ..table import Table, first_line, named, read_table
 from .options import TrajectoryOptions
 
 COLUMNS = ["scene", "frame", "vehicle", "x", "y"]
@@ -21,7 +22,7 @@ def read_tracks(path: Path, options: TrajectoryOptions, cleaner: Cleaner) -> pd.
 
     Beside the file's columns it has `track`, a number, and `seen`, which is false on a bridge.
     """
-    table = named(read_table(path, encoding=options.encoding), COLUMNS)
+    table = named(read_table(path, options), COLUMNS)
     if absent := [name for name in COLUMNS if name not in table.cells]:
         raise BractError(
             f"{path} has no column {listed(absent)}; it has {listed(f'{name:.30}' for name in table.cells)}.",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -13,17 +14,17 @@ from ...proto.errors import BractError
 from ..base import Turn
 from ..portable import Portable
 from ..supervised import Classifier
-from ..supervised.examples import Examples
+from ..supervised.examples import Examples, Part
 from ..supervised.source import Source
 from ..training import class_names
 from .augment import augment
-from .images import Images, list_parts, read_image, size_of
+from .images import Images, images_in, list_parts, read_image, size_of
 from .network import build, frozen_layers
 from .options import VisionOptions
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 """ImageNet's, which the pretrained weights expect."""
-_SURVEYED_IMAGES = 200
+_SURVEYED_IMAGES, _AT_ONCE = 200, 512
 _LEAST_LENGTH, _MOST_LENGTH = 64, 224
 
 
@@ -78,6 +79,24 @@ class Vision(Classifier):
         if not self.allows(pixels, ""):
             raise BractError(f"{path} is blank.", "Take the picture again.")
         return pixels
+
+    def predict(self, model: nn.Module, path: Path, device: torch.device) -> pd.DataFrame:
+        """For an image, or each one in a folder. One that cannot be seen gets a note in place of a label."""
+        files, answers, faults = images_in(path) if path.is_dir() else [path], [], {}
+        for start in range(0, len(files), _AT_ONCE):
+            seen = {}
+            for row, file in enumerate(files[start : start + _AT_ONCE], start):
+                try:
+                    seen[row] = self.observed({"image": str(file)}, Path())
+                except BractError as error:
+                    faults[row] = error.cause
+            if seen:
+                outputs = self.outputs(model, Part.of_inputs(seen.values()), device)[0]
+                answers.append(self._answers(outputs).set_axis([*seen]))
+        if not answers:
+            raise BractError(faults.get(0, f"{path} holds no image."), "Give an image, or a folder of images.")
+        table = pd.DataFrame({"image": [*map(str, files)]}).join(pd.concat(answers))
+        return table.assign(note=[faults.get(row, "") for row in table.index])
 
     def portable(self, model: nn.Module, path: Path | None) -> Portable:
         """It takes RGB images of any size."""

@@ -1,0 +1,41 @@
+"""`report`: a finished run's answers, and at a site the comparison with training alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..audit import audit
+from ..crypto import identity
+from ..proto.config import SERVER, Config, SiteConfig
+from ..proto.errors import BractError
+from ..proto.files import PathLike
+from ..report.answers import Answer, answers
+from ..report.folder import REPORT, publish, stored_summary
+from ..report.summary import summarise_round
+from ..tasks import own_options
+from .baselines import run_baselines
+
+
+def report(
+    run: PathLike, *, data: PathLike | None = None, settings: Mapping[str, Any] | None = None, device: str = "auto"
+) -> list[Answer]:
+    """Audit the folder of a simulation, a hub or a site, and draw its page if it has none.
+
+    With a site's `data`, and the `settings` that it is read by, also train on that alone, and redraw the page.
+    """
+    audited, folder = audit(run), Path(run) if Path(run).is_dir() else Path(run).parent
+    charter, summary, baselines = audited.log.charter, stored_summary(folder), None
+    if charter.terms.market:
+        raise BractError(f"{folder} is of a data market.", f"Each purchase's folder has its own {REPORT}.")
+    keeper = identity.Identity.read(folder).name if (folder / identity.FILE).exists() else None
+    site = keeper if keeper in charter.members else None
+    if data:
+        if not site:
+            raise BractError(f"{folder} is not a site's folder.", "For a simulation, run it with --baselines.")
+        own = SiteConfig(data=Path(data).absolute(), device=device, **own_options(charter.terms.task, settings or {}))
+        baselines = run_baselines(Config.model_construct(**dict(charter.terms), sites={site: own}), Path.cwd())
+    if baselines or not (summary and summary.fingerprint == charter.run and (folder / REPORT).exists()):
+        copy = folder / SERVER if (folder / SERVER).is_dir() else folder
+        summary = publish(copy, out=folder, site=site, baselines=baselines)
+    rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
+    return answers(summary, rounds, str(audited))

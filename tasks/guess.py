@@ -1,0 +1,22 @@
+"""Which task some data is for, where no configuration says."""
+
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+
+from ..proto.errors import BractError
+from .table import named, read_table
+from .training import TableOptions
+from .trajectory.tracks import COLUMNS
+
+
+def guess_task(data: Path, options: Container[str]) -> str:
+    """`options` are those that the user has set."""
+    if data.is_dir():
+        return "mnist" if any(data.glob("*idx3*")) else "vision"
+    if "target" in options:
+        return "tabular"
+    with suppress(BractError):  # the task's own reading will say what is wrong
+        if {*COLUMNS} <= named(read_table(data, TableOptions()), COLUMNS).spelt.keys():
+            return "trajectory"
+    return "forecast"
