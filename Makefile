@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test gpu lint proto
+.PHONY: demo test gpu lint proto docs
 
 demo: .venv/.installed
 	$(BIN)/bract simulate --baselines
@@ -20,6 +20,9 @@ lint: .venv/.installed
 	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$(CURDIR)" "$$link/bract" && cd "$$link" && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file bract/pyproject.toml --cache-dir bract/.mypy_cache \
 		$(patsubst %/py.typed,bract/%,$(wildcard */py.typed))
+
+docs: .venv/.installed
+	$(BIN)/python docs/keys.py
 
 proto: .venv/.installed
 	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$(CURDIR)" "$$link/bract" && \

@@ -55,11 +55,11 @@ class Choice(OpenTable):
 
 
 class TaskChoice(Choice):
-    name: str = "forecast"
+    name: str = Field("forecast", description="A task, or `file.py:Class`. The table's other keys are its options.")
 
 
 class StrategyChoice(Choice):
-    name: str = "poq"
+    name: str = Field("poq", description="A strategy, or `file.py:Class`. The table's other keys are its options.")
 
     @property
     def is_flowers(self) -> bool:
@@ -70,9 +70,9 @@ class StrategyChoice(Choice):
 class Gate(Options):
     """Paper 5's quality gate: the run ends with the first model whose `metric` passes on the validation data."""
 
-    metric: str = Field(pattern=r"^\w{1,32}$")
-    at_least: float | None = None
-    at_most: float | None = None
+    metric: str = Field(pattern=r"^\w{1,32}$", description="Any that the task reports, such as accuracy, mae or r2.")
+    at_least: float | None = Field(None, description="The limit, for a metric that is better the higher it is.")
+    at_most: float | None = Field(None, description="The limit, for an error.")
 
     @model_validator(mode="after")
     def _have_one_limit(self) -> Self:
@@ -97,30 +97,55 @@ class Gate(Options):
 class Market(Options):
     """Paper 4's contract. With it, a hub keeps a data market in place of training one model."""
 
-    credits: Tally = Field(100_000, le=10**15)
-    """What each member starts with."""
-    bonus: Tally = Field(100, le=10**12)
-    """For each point of accuracy that a purchase gains, if it gains more than `threshold` points."""
-    threshold: float = Field(0.5, ge=0, le=100)
+    credits: Tally = Field(100_000, le=10**15, description="What each member starts with.")
+    bonus: Tally = Field(100, le=10**12, description="For each point of accuracy that a purchase gains.")
+    threshold: float = Field(0.5, ge=0, le=100, description="In points. A smaller gain earns no bonus.")
 
 
 class Terms(Options):
     """The part of the configuration that every member accepts, in the charter."""
 
-    rounds: Count = Field(20, le=100_000)
-    seed: int = Field(0, strict=True, ge=0, lt=2**63)
-    encryption: Literal["ckks", "none"] = "ckks"
+    rounds: Count = Field(20, le=100_000, description="How many rounds the run has.")
+    seed: int = Field(0, strict=True, ge=0, lt=2**63, description="Sets the first model and the batches, never a key.")
+    encryption: Literal["ckks", "none"] = Field(
+        "ckks", description="Without it the model is the same, and the server can read every update."
+    )
     task: TaskChoice = TaskChoice()
     strategy: StrategyChoice = StrategyChoice()
-    scoring: Literal["closed", "open"] = "closed"
-    anchor: str | None = None
-    deadline: float = Field(600, ge=1, le=LONGEST_DEADLINE)
-    min_contributors: Count = 3
-    blend: float = Field(0.0, ge=0, lt=1)
-    veto_tolerance: float = Field(0.3, ge=0)
-    patience: Count = 5
-    gate: Gate | None = None
-    market: Market | None = None
+    scoring: Literal["closed", "open"] = Field("closed", description="If it is open, every site sees every update.")
+    anchor: str | None = Field(
+        None,
+        description="A site that all trust. It alone decides the inner products and the veto, and `poq` measures the "
+        "others against it.",
+    )
+    deadline: float = Field(
+        600,
+        ge=1,
+        le=LONGEST_DEADLINE,
+        description="Seconds that a step waits for the last sites once enough others have answered. A site that "
+        "misses it is not waited for again until it calls back.",
+    )
+    min_contributors: Count = Field(
+        3,
+        description="The fewest sites in a sum that may be opened. It does not apply to one or two members, or under "
+        "open scoring.",
+    )
+    blend: float = Field(
+        0.0,
+        ge=0,
+        lt=1,
+        description="A site starts each round this share of the way from the shared model to the one that its own last "
+        "training gave. The run's result is the shared model either way.",
+    )
+    veto_tolerance: float = Field(
+        0.3,
+        ge=0,
+        description="A site votes against a round that raises its validation error by more than this share of it, or "
+        "of 0.1 if the error is smaller.",
+    )
+    patience: Count = Field(5, description="The run stops after this many vetoed or unopened rounds in a row.")
+    gate: Gate | None = Field(None, description="Ends the run once the model is good enough.")
+    market: Market | None = Field(None, description="Makes a hub keep a data market in place of training.")
 
     def check_members(self, names: Collection[str]) -> None:
         """Raise `ValueError` unless these sites could run under these terms."""
@@ -137,14 +162,19 @@ class Terms(Options):
 class Split(Options):
     """One data set, dealt out to simulated sites."""
 
-    data: Path
-    sites: Count = Field(10, le=MAX_SITES)
-    dirichlet: float | None = Field(None, ge=0.01, le=1e6)
-    """The lower, the more each site's mix of classes differs. Without it, all have the data set's."""
-    sizes: list[Annotated[float, Field(ge=0, le=1e12)]] | None = None
-    """Each site's share, on any scale. Without it, all are equal."""
-    trim: bool = False
-    """Whether each site gets exactly its drawn mix, and what does not fit is left out."""
+    data: Path = Field(description="The data set.")
+    sites: Count = Field(10, le=MAX_SITES, description="Or as many as `sizes`. They are named `site-1` and so on.")
+    dirichlet: float | None = Field(
+        None,
+        ge=0.01,
+        le=1e6,
+        description="Each site draws its mix of classes from a Dirichlet distribution with this alpha; the lower, the "
+        "less alike. The mixes are then scaled to use every example. Without it, all have the data set's mix.",
+    )
+    sizes: list[Annotated[float, Field(ge=0, le=1e12)]] | None = Field(
+        None, description="Each site's share, on any scale. Without it, all are equal."
+    )
+    trim: bool = Field(False, description="Keep the drawn mixes exactly, and leave out the examples that do not fit.")
 
     @model_validator(mode="before")
     @classmethod
@@ -166,18 +196,20 @@ class Split(Options):
 class SiteConfig(OpenTable):
     """What a simulation must know of a site. A real site keeps these to itself."""
 
-    data: Path
-    attack: str | None = None
-    device: str = "auto"
-    slowdown: float = Field(1, ge=1, le=1000)
-    """How many times as long it takes to train and to validate."""
-    reference: Path | None = None
+    data: Path = Field(description="The site's file or folder.")
+    attack: str | None = Field(None, description="A simulated attack.")
+    device: str = Field("auto", description="A GPU if there is one; or `cpu`, `cuda` or `cuda:1`.")
+    slowdown: float = Field(
+        1, ge=1, le=1000, description="It sleeps, so as to train and validate so many times slower."
+    )
+    reference: Path | None = Field(None, description="The site's own copy of `reference`.")
 
 
 class Config(Terms):
-    split: Split | None = None
-    reference: Path | None = None
-    """Public data in the task's format, on which sites compare models for their reputation."""
+    split: Split | None = Field(None, description="One data set for all simulated sites, in place of their own.")
+    reference: Path | None = Field(
+        None, description="Public data in the task's format, on which sites compare models for their reputation."
+    )
     sites: dict[SiteName, SiteConfig] = Field(default_factory=dict)
 
     @model_validator(mode="after")

@@ -79,7 +79,8 @@ def _against_alone(summary: Summary) -> tuple[str, list[str], Tone]:
         return "Not known", [baselines.verdict(summary.metrics)], "plain"
     usual, behind = statistics.median(gains.values()), [site for site, gain in gains.items() if gain <= 0]
     where = "the median site" if len(gains) > 1 else next(iter(gains))
-    detail = f"At {where}, {baselines.metric} is {baselines.amount(usual)} {'better' if usual > 0 else 'worse'}"
+    metric = baselines.metric.upper() if len(baselines.metric) < 5 else baselines.metric
+    detail = f"At {where}, the {metric} is {baselines.amount(usual)} {'better' if usual > 0 else 'worse'}"
     answer, tone = _tally([*gains], behind)
     return answer, [f"{detail} than by training alone.", *_except([*gains], behind)], tone
 

@@ -45,7 +45,7 @@ def error_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
         ends = np.transpose([np.quantile([*round.errors.values()] or [np.nan], [0.1, 0.9]) for round in rounds])
         axes.fill_between(numbers, *ends, color="#d7efe0", label="8 in 10 sites")
     medians = [np.nan if round.error is None else round.error for round in rounds]
-    axes.plot(numbers, medians, color="black", marker=marker, linewidth=2, label="median")
+    axes.plot(numbers, medians, color="black", marker=marker, linewidth=4, alpha=0.4, zorder=1.5, label="median")
     _legend(axes)
     axes.set(xlabel="round", ylabel="validation error")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -68,7 +68,9 @@ def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     axes.set_yticks(range(len(sites)), [*map(_short, sites)])
     axes.set(xlabel="round")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.figure.colorbar(image, format=PercentFormatter(1), label="share of the sum", location="top", aspect=40)
+    axes.figure.colorbar(
+        image, format=PercentFormatter(1), ticks=MaxNLocator(4), label="share of the sum", location="top", aspect=40
+    )
     return _svg(axes)
 
 

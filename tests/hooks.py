@@ -18,6 +18,7 @@ from bract.ledger.entries import parse_entry
 from bract.ledger.service import Ledger
 from bract.ledger.store import Store
 from bract.proto.preview import Preview
+from bract.report import live
 from bract.server import grid
 from bract.server.convener import Convener
 from bract.server.grid import StreamGrid
@@ -242,3 +243,8 @@ def hold(owner, method, root, name):
             (root / f"{name}.waits").touch()
             time.sleep(0.02)
         return call(*arguments)
+
+
+@Hook
+def redraw_often():
+    live.SECONDS = 0.1

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bract.proto.errors import BractError
 from bract.tasks.cleaner import Cleaner
 from bract.tasks.forecast.options import ForecastOptions
-from bract.tasks.forecast.series import read_series
+from bract.tasks.forecast.series import read_readings, read_series
 from support import shared
 
 TIMES = pd.date_range("2024-01-30", periods=24 * 16, freq="h")
@@ -129,13 +129,75 @@ def test_any_text_is_read_or_explained(tmp_path, pieces):
         assert error.remedy
 
 
-def test_real_exports_read_as_their_sources_say():
-    options = {"time": "Datum von", "value": "Netzlast [MWh] Originalauflösungen", "resample": "15min"}
-    grid = read_series(shared("messy/smard_load.csv"), ForecastOptions(**options), Cleaner())
-    assert (grid.count(), grid.sum()) == (476, pytest.approx(6123615.5))
-    air = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="T"), Cleaner())
-    assert (str(air.index[0]), len(air), air.sum()) == ("2005-03-18 23:00:00", 400, pytest.approx(6784.9))
+@pytest.mark.parametrize(
+    ("file", "options", "steps", "ends", "total"),
+    [
+        (
+            "smard_load.csv",
+            {"value": "Netzlast [MWh] Originalauflösungen", "resample": "15min"},
+            476,
+            ["2025-03-28 00:00:00", "2025-04-01 23:45:00"],
+            6123615.5,
+        ),
+        (
+            "sma_inverter.csv",
+            {"value": "kW", "encoding": "utf-16", "day_first": True, "resample": "5min"},
+            288,
+            ["2016-06-01 00:00:00", "2016-06-01 23:55:00"],
+            79.596,
+        ),
+        (
+            "entsoe_load_dst.csv",
+            {"value": "Actual Total Load [MW] - Bulgaria (BG)"},
+            337,
+            ["2020-10-18 00:00:00", "2020-10-31 23:00:00"],
+            1343782,
+        ),
+        ("uci_air_quality.csv", {"value": "T"}, 400, ["2005-03-18 23:00:00", "2005-04-04 14:00:00"], 6784.9),
+    ],
+)
+def test_real_exports_read_as_their_sources_say(file, options, steps, ends, total):
+    readings = read_readings(shared(f"messy/{file}"), options := ForecastOptions(**options), Cleaner())
+    series = readings.series(options.resample)
+    assert (len(series), series.count(), series.sum()) == (steps, steps, pytest.approx(total))
+    assert [*map(str, readings.clock.own(series.index[[0, -1]]))] == ends
+
+
+def test_a_real_exports_sentinel_is_named_and_then_left_out():
+    path = shared("messy/uci_air_quality.csv")
     with pytest.raises(BractError, match=r"task\.missing = \[-200\]"):
-        read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)"), Cleaner())
-    gas = read_series(shared("messy/uci_air_quality.csv"), ForecastOptions(value="CO(GT)", missing=[-200]), Cleaner())
+        read_series(path, ForecastOptions(value="CO(GT)"), Cleaner())
+    gas = read_series(path, ForecastOptions(value="CO(GT)", missing=[-200]), Cleaner())
     assert (gas.count(), gas.sum()) == (394, pytest.approx(740.5))
+
+
+def test_a_lone_negative_number_may_be_a_sentinel_and_net_load_is_not(tmp_path):
+    def text(values):
+        return "\n".join(["time,load", *map("{},{}".format, TIMES, values)])
+
+    with pytest.raises(BractError, match=r"line 5: -200 .* task\.missing = \[-200\]"):
+        read(tmp_path, text(np.where(np.arange(len(TIMES)) == 3, -200, abs(VALUES) + 900)))
+    assert [*read(tmp_path, text(VALUES.round()))] == [*VALUES.round()]
+
+
+@given(
+    zone=st.sampled_from(["Europe/Lisbon", "Europe/Oslo", "Europe/Sofia", "America/Denver", "Australia/Hobart", "UTC"]),
+    month=st.integers(1, 12),
+    step=st.sampled_from(["15min", "1h"]),
+    backwards=st.booleans(),
+)
+def test_local_times_are_evenly_spaced_across_clock_changes_and_come_back_as_they_were(
+    tmp_path, zone, month, step, backwards
+):
+    local = pd.date_range(start := pd.Timestamp(2023, month, 9), start + pd.Timedelta(days=100), freq=step, tz=zone)
+    rows = [*map("{:%Y-%m-%d %H:%M},{}".format, local, range(5, 5 + len(local)))][:: -1 if backwards else 1]
+    (path := tmp_path / "a.csv").write_text("\n".join(["time,load", *rows]))
+    readings = read_readings(path, options := ForecastOptions(resample=step), Cleaner())
+    series = readings.series(options.resample)
+    assert [*series] == [*range(5, 5 + len(local))]
+    assert readings.clock.own(series.index).equals(local.tz_localize(None))
+
+
+def test_an_hour_that_is_missing_on_an_ordinary_night_stays_a_gap(tmp_path):
+    series = read(tmp_path, "\n".join(["time,load", *(row for row in lines() if "02-04 02" not in row)]))
+    assert (len(series), series.count()) == (len(TIMES), len(TIMES) - 1)
