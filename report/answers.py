@@ -13,7 +13,7 @@ _LITTLE = 0.1
 """Of an even share."""
 _OFTEN = 0.25
 """Of a site's rounds."""
-_MOST_NAMED = 4
+_MOST_NAMED, _MOST_EXPLAINED = 4, 2
 _PENDING = "The sites test the model when the run has ended."
 
 
@@ -111,12 +111,14 @@ def _distrusted(rounds: list[RoundSummary]) -> tuple[str, list[str], Tone]:
     details = [
         f"{site} had little or no weight in {len(slighted[site]):,} of {heard[site]:,} rounds. "
         + slighted[site][-1].reasons.get(site, "")
-        for site in often[:_MOST_NAMED]
+        for site in often[:_MOST_EXPLAINED]
     ]
+    if often[_MOST_EXPLAINED:]:
+        details.append(f"So had {listed(often[_MOST_EXPLAINED:], _MOST_NAMED)}.")
     if seldom := [site for site in slighted if site not in often]:
         details.append(f"In a few rounds, {listed(seldom, _MOST_NAMED)} had little or no weight.")
     if often:
-        return listed(often, _MOST_NAMED), details, "bad"
+        return f"{len(often)} sites" if often[_MOST_EXPLAINED:] else listed(often), details, "bad"
     return "Nobody for long" if seldom else "Nobody", details or ["Every site counted in each of its rounds."], "good"
 
 

@@ -98,7 +98,12 @@ def _parquet(path: Path) -> Lines:
     with _parsing(path, "a Parquet file", "Write it again, or as CSV."), path.open("rb") as opened:
         file = parquet.ParquetFile(opened)
         _check_size(path, file.metadata.num_rows * file.metadata.num_columns)
-        table = file.read([each.name for each in file.schema_arrow if not each.type.num_fields], use_threads=False)
+        flat = [each for each in file.schema_arrow if not each.type.num_fields]
+        # pandas stores the rows' numbers as a column.
+        names = [
+            each.name for each in flat if not (each.name.startswith("__index_") and pa.types.is_integer(each.type))
+        ]
+        table = file.read(names, use_threads=False)
         _check_size(path, table.nbytes // 20)
         columns = [compute.replace_substring(each.cast(pa.string()), "\r", "\n").fill_null("") for each in table]
         yield from enumerate(chain([table.column_names], zip(*(each.to_pylist() for each in columns), strict=True)), 1)

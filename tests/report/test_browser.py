@@ -65,8 +65,7 @@ def test_the_page_can_be_read_offline_at_any_size(browser, pages, size, width):
     assert pages[size].stat().st_size < 1e6
     cards = [card.bounding_box() for card in page.locator(".answers section").all()]
     assert len(cards) == 5 and cards[-1]["y"] < (800 if width > 1000 else 1600)
-    assert (
-        page.evaluate("Math.min(...[...document.querySelectorAll('svg text')].map(t => t.getScreenCTM().a * 11))") >= 8
-    )
+    scales = page.eval_on_selector_all("svg", "all => all.map(each => each.getScreenCTM().a)")
+    assert 11 * min(scales) >= 8  # the charts' letters, in pixels
     assert page.locator("img").count() == 0
     assert (MARKUP in page.locator(".answers").inner_text()) == (size == "large")

@@ -23,4 +23,5 @@ def test_what_sites_write_stays_text(finished):
     previews = {"trade": Preview(label=markup, times=times, actual=[1, 2], predicted=[1, 2])}
     page = render(audit(finished.folder).log, finished.summary, rounds, previews, "")
     assert "<script" not in page
-    assert page.count("&lt;script&gt;$a^$") >= len(rounds) + 1
+    assert page.count("&lt;script&gt;$a^$") == 2
+    assert "in rounds 1 to 3." in page
