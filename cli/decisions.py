@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..proto.errors import BractError
+from .options import Device, parsed
 
 if TYPE_CHECKING:
     from ..decisions import Answer
@@ -19,7 +20,6 @@ _Run = Annotated[Path, typer.Argument(metavar="DIR", help="A finished run, or a 
 _Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How the file is read, such as decimal=,")
 ]
-_Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 @app.command()
@@ -29,13 +29,12 @@ def predict(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="For the answers. Default: print them.")] = None,
     settings: _Settings = None,
     task: _Task = None,
-    device: _Device = "auto",
+    device: Device = "auto",
 ) -> None:
     """Give a trained model's answers as CSV: a forecast with its interval, labels, numbers or paths."""
     from ..decisions.prediction import as_csv, predict
-    from ..proto.config import parse_settings
 
-    answers = predict(run, file, out=out, settings=parse_settings(settings), task=task, device=device)
+    answers = predict(run, file, out=out, settings=parsed(settings), task=task, device=device)
     typer.echo(f"{len(answers):,} rows are in {out}.\n" if out else as_csv(answers), nl=False)
 
 
@@ -51,9 +50,8 @@ def export(
 ) -> None:
     """Write a trained model as ONNX, with its preprocessing and class names, to run without PyTorch."""
     from ..decisions.exporting import export
-    from ..proto.config import parse_settings
 
-    path = export(run, out, data=data, settings=parse_settings(settings), task=task)
+    path = export(run, out, data=data, settings=parsed(settings), task=task)
     typer.echo(f"The model is in {path}.")
 
 
@@ -73,7 +71,7 @@ def decide(
         typer.Option(metavar="PATH", help="To fit the weights on: a site's folder, or a CSV of solved cases."),
     ] = None,
     task: _Task = None,
-    device: _Device = "auto",
+    device: Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole answer as JSON.")] = False,
 ) -> None:
     """Rank solutions for a requirement, by trained models and an expert's rules."""

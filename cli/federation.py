@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..proto.progress import show_progress
+from .options import Accept, CharterFile, Device, Site, parsed
 
 if TYPE_CHECKING:
     from ..proto.charter import Charter
@@ -14,12 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Hub = Annotated[Path, typer.Argument(metavar="HUB", help="The hub's folder.")]
-Site = Annotated[Path, typer.Argument(metavar="SITE", help="The site's folder.")]
 Either = Annotated[Path, typer.Argument(metavar="DIR", help="The hub's folder, or a site's.")]
-Accept = Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="Accept this charter without being asked.")]
-CharterFile = Annotated[
-    Path | None, typer.Option("--charter", metavar="FILE", help="The hub's charter.json. Default: the last accepted.")
-]
 Listen = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Where to listen. Default: the charter's port, on all interfaces."),
@@ -121,7 +117,7 @@ def client(
     reference: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Public data, on which strategy reputation compares models.")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="How to read the data, such as value=load_mw."),
@@ -129,10 +125,8 @@ def client(
 ) -> None:
     """Run a site, until the run ends."""
     from .. import federation
-    from ..proto.config import parse_settings
 
     show_progress()
-    own = parse_settings(settings)
     federation.run_client(
         site,
         data=data,
@@ -140,7 +134,7 @@ def client(
         accept=accept,
         reference=reference,
         device=device,
-        settings=own,
+        settings=parsed(settings),
         confirm=confirm,
     )
 
@@ -169,12 +163,14 @@ def status(
 
     now = federation.status(folder)
     if as_json:
-        return typer.echo(now.model_dump_json(indent=2))
+        typer.echo(now.model_dump_json(indent=2))
+        return
     typer.echo(f"Round {now.round} of {now.rounds}. {now.doing}")
     width = max(map(len, now.sites), default=0)
     for name, site in now.sites.items():
         typer.echo(f"  {name:{width}}  {'connected' if site.connected else 'away':9}  {site.note}".rstrip())
-    return typer.echo(now.amendment, nl=bool(now.amendment))
+    if now.amendment:
+        typer.echo(now.amendment)
 
 
 @app.command()

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..proto.errors import listed
 from ..proto.progress import show_progress
-from .federation import Accept, CharterFile, Site, confirm
+from .federation import confirm
+from .options import Accept, CharterFile, Site, parsed
 
 if TYPE_CHECKING:
     from ..report.purchase import Receipt
@@ -47,7 +49,7 @@ def offer(
     policy = {"buyers": buyers, "trees": trees, "fewest_rows": fewest_rows}
     with suppress(KeyboardInterrupt):
         market.offer(
-            site, data=data, target=target, price=price, policy=policy, settings=_parsed(settings),
+            site, data=data, target=target, price=price, policy=policy, settings=parsed(settings),
             charter=charter, accept=accept, confirm=confirm,
         )  # fmt: skip
 
@@ -56,7 +58,6 @@ def offer(
 def browse(site: Site, charter: CharterFile = None, accept: Accept = None) -> None:
     """Show what the members offer."""
     from ..federation import market
-    from ..proto.errors import listed
 
     found = market.listings(site, charter=charter, accept=accept, confirm=confirm)
     for name, each in found.items():
@@ -66,7 +67,8 @@ def browse(site: Site, charter: CharterFile = None, accept: Accept = None) -> No
         typer.echo(f"  columns: {listed((f'{column} ({kind})' for column, kind in table.columns.items()), 20)}")
         buyers = "any member" if policy.buyers is None else listed(policy.buyers)
         typer.echo(f"  policy: buyers {buyers}; trees {policy.trees}; fewest_rows {policy.fewest_rows}")
-    typer.echo("" if found else "Nothing is on offer.\n", nl=False)
+    if not found:
+        typer.echo("Nothing is on offer.")
 
 
 @app.command()
@@ -89,7 +91,7 @@ def buy(
     show_progress()
     bought = market.buy(
         site, data=data, test=test, target=target, out=out, providers=providers or (), trees=trees,
-        criterion=criterion, settings=_parsed(settings), charter=charter, accept=accept, confirm=confirm,
+        criterion=criterion, settings=parsed(settings), charter=charter, accept=accept, confirm=confirm,
     )  # fmt: skip
     _announce(*bought)
 
@@ -121,7 +123,7 @@ def simulate(
     """Run one purchase on this machine."""
     from ..simulation.market import simulate_market
 
-    own = _parsed(settings)
+    own = parsed(settings)
     terms = {key.removeprefix("market."): own.pop(key) for key in [*own] if key.startswith("market.")}
     bought = simulate_market(
         requestor, providers, test=test, target=target, out=out, trees=trees, criterion=criterion, price=price,
@@ -130,16 +132,13 @@ def simulate(
     _announce(*bought)
 
 
-def _parsed(settings: list[str] | None) -> dict[str, Any]:
-    from ..proto.config import parse_settings
-
-    return parse_settings(settings)
-
-
 def _announce(folder: Path, receipt: "Receipt") -> None:
+    from ..report.folder import REPORT
+    from ..report.purchase import RULES
+
     typer.echo(
         f"Accuracy went from {receipt.accuracy_before:.1%} to {receipt.accuracy_after:.1%}. {receipt.advice}".rstrip()
     )
     for name, sale in receipt.providers.items():
         typer.echo(f"{name} gets a fee of {sale.fee:,} and a bonus of {sale.bonus:,}. {sale.note}".rstrip())
-    typer.echo(f"It took {receipt.seconds:.0f} s. Rules: {folder / 'rules.txt'}\nReport: {folder / 'report.html'}")
+    typer.echo(f"It took {receipt.seconds:.0f} s. Rules: {folder / RULES}\nReport: {folder / REPORT}")

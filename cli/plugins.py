@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from .options import parsed
+
 app = typer.Typer()
 new = typer.Typer(help="Start a plug-in.", no_args_is_help=True)
 app.add_typer(new, name="new")
@@ -102,7 +104,6 @@ def arena(
     ] = None,
 ) -> None:
     """Run strategies against attacks, and show what each attack costs each."""
-    from ..proto.config import parse_settings
     from ..simulation.arena import arena
 
     arena(
@@ -112,5 +113,5 @@ def arena(
         attackers=attackers or (),
         seeds=seeds or (),
         out=out,
-        settings=parse_settings(settings),
+        settings=parsed(settings),
     )
