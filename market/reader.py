@@ -48,8 +48,10 @@ class Reader:
         self, replies: Mapping[str, Reply], totals: Mapping[str, Counts], widths: Whole, shape: tuple[int, ...]
     ) -> Counts | None:
         yes = self._read([replies[name].counts for name in totals], Form(widths, shape[1] * shape[2]))
-        is_possible = yes is not None and (yes.reshape(shape).max(axis=2) <= sum(totals.values())).all()
-        return yes.reshape(shape) if yes is not None and is_possible else None
+        if yes is None:
+            return None
+        yes = yes.reshape(shape)
+        return yes if (yes.max(axis=2) <= sum(totals.values())).all() else None
 
     def _read(self, digests: list[str], form: Form) -> Counts | None:
         with suppress(Refused):

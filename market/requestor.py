@@ -41,6 +41,15 @@ class Wish:
     trees: int
     criterion: Criterion
 
+    @property
+    def digest(self) -> bytes:
+        hashes = [sha256(sheet.path.read_bytes()) for sheet in (self.own, self.test)]
+        asked = [hashes, self.own.target, sorted(self.providers), self.trees, self.criterion]
+        return sha256(repr(asked).encode()).encode()
+
+    def evaluation(self, brief: Brief) -> Evaluation:
+        return Evaluation(answers_of(self.test, brief.questions), self.test.numbered(brief.classes))
+
 
 @dataclass(frozen=True)
 class Bought:
@@ -57,13 +66,13 @@ class Requestor:
 
     def buy(self) -> Bought:
         """Until `forget`, the same wish gives the same purchase, and pays nothing again."""
-        trader, wish = self._trader, self._wish
+        trader = self._trader
         trader.wait()
-        deal, brief = self._open()
+        digest = self._wish.digest
+        deal, brief, evaluation = self._resume(digest) or self._open(digest)
         kept, name = self._memory["purchase"], deal.purchase.purchase
-        evaluation = Evaluation(answers_of(wish.test, brief.questions), wish.test.numbered(brief.classes))
         try:
-            if self._memory["appraisal"].get("purchase") != name.encode():
+            if not self._has_grown(deal):
                 self._grow(deal, brief, evaluation)
             found = self._memory["appraisal"]
             if not deal.commitment:
@@ -81,7 +90,7 @@ class Requestor:
             trader.ledger.sync()
             if trader.name not in deal.lapsed:
                 raise BractError(f"The purchase cannot go on: {refusal}.", "Run the command again.") from None
-            if self._memory["appraisal"].get("purchase") != name.encode():
+            if not self._has_grown(deal):
                 self.forget()
                 raise BractError(
                     f"{trader.name} let the deadline pass, so the purchase has ended, and paid the prices alone.",
@@ -94,24 +103,31 @@ class Requestor:
     def forget(self) -> None:
         self._memory["purchase"] = {}
 
-    def _open(self) -> tuple[Deal, Brief]:
-        trader, wish, kept = self._trader, self._wish, self._memory["purchase"]
-        hashes = [sha256(sheet.path.read_bytes()) for sheet in (wish.own, wish.test)]
-        digest = sha256(repr([hashes, wish.own.target, sorted(wish.providers), wish.trees, wish.criterion]).encode())
+    def _has_grown(self, deal: Deal) -> bool:
+        return self._memory["appraisal"].get("purchase") == deal.purchase.purchase.encode()
+
+    def _resume(self, digest: bytes) -> tuple[Deal, Brief, Evaluation] | None:
+        """The last purchase, if it was for this wish."""
+        trader, kept = self._trader, self._memory["purchase"]
         if deal := trader.contract.deals.get(kept.get("name", b"").decode()):
-            if kept["wish"] == digest.encode():
+            if kept["wish"] == digest:
                 _logger.info("Carrying on with purchase %.12s.", deal.purchase.purchase)
-                return deal, Brief.model_validate_json(kept["brief"])
+                brief = Brief.model_validate_json(kept["brief"])
+                return deal, brief, self._wish.evaluation(brief)
             if not deal.settlement:
                 raise BractError(
                     f"{trader.name} has a purchase open with other files or options: "
                     f"--trees {deal.purchase.trees}, from {listed(deal.listings)}.",
                     "Run that command again to finish it, or wait until its deadline has passed.",
                 )
+        return None
+
+    def _open(self, digest: bytes) -> tuple[Deal, Brief, Evaluation]:
+        trader, wish = self._trader, self._wish
         listings = {name: trader.contract.listings[name] for name in self._chosen()}
         brief = self._brief([name for each in listings.values() for name in each.table.classes])
         name, salt, (secret, public) = secrets.token_hex(32), secrets.token_bytes(32), generate_pair()
-        evaluation = Evaluation(answers_of(wish.test, brief.questions), wish.test.numbered(brief.classes))
+        evaluation = wish.evaluation(brief)
         purchase = Purchase(
             purchase=name,
             listings={provider: each.digest for provider, each in listings.items()},
@@ -122,14 +138,14 @@ class Requestor:
             key=sha256(public),
             evaluation=sha256(evaluation.to_bytes(salt)),
         )
-        kept = {"name": name.encode(), "wish": digest.encode(), "brief": brief.model_dump_json().encode()}
+        kept = {"name": name.encode(), "wish": digest, "brief": brief.model_dump_json().encode()}
         try:
             trader.contract.draft(trader.name, purchase, trader.log.charter)
             self._memory["purchase"] = {**kept, "salt": salt, "secret": secret, "public": public}
             trader.ledger.append(purchase)
         except Refused as refusal:
             raise BractError(f"Nothing was bought or paid: {refusal.cause}.", refusal.remedy) from None
-        return trader.contract.deals[name], brief
+        return trader.contract.deals[name], brief, evaluation
 
     def _chosen(self) -> list[str]:
         trader = self._trader
