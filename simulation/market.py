@@ -93,7 +93,8 @@ def _names(paths: Sequence[PathLike]) -> list[str]:
 def _found(workspace: Workspace, names: list[str], market: Market) -> dict[str, Any]:
     """Make the hub and the members. Returns the arguments by which they accept the charter."""
     root = workspace.root
-    (root / "market.toml").write_text("[market]\n" + "".join(f"{key} = {value}\n" for key, value in market))
+    terms = "".join(f"{key} = {value}\n" for key, value in market)
+    (root / "market.toml").write_text(f"[market]\n{terms}", encoding="utf-8")
     while True:  # the ledger takes the port after the server's
         with reserve(f"{_HOST}:0") as first, suppress(BractError):
             reserve(f"{_HOST}:{(port := first.getsockname()[1]) + 1}").close()
