@@ -11,7 +11,8 @@ from ..crypto.fixed import Floats
 from ..strategies import Pace, Reputation, selection
 
 _FEWEST, _ROUNDS = 3, 30
-_JUDGED_FLEETS, _JUDGING_SEED = 60, 2**32
+_JUDGED_FLEETS, _JUDGING_SEED = 60, 2**32 + 1000
+"""The seed lies past those that a training may have."""
 
 
 class Fleet(gymnasium.Env[Floats, np.int64]):
@@ -83,6 +84,6 @@ class Fleet(gymnasium.Env[Floats, np.int64]):
 def mean_reward(strategy: Reputation, spread: float, cost: float) -> float:
     fleet, rewards = Fleet(spread, cost), []
     for number in range(_JUDGED_FLEETS):
-        fleet.reset(seed=_JUDGING_SEED + 1000 + number)
+        fleet.reset(seed=_JUDGING_SEED + number)
         rewards += [fleet.close_round(strategy.rest({}, fleet.paces, fleet.round, _FEWEST)) for _ in range(_ROUNDS)]
     return statistics.fmean(rewards)

@@ -312,7 +312,7 @@ class Referee:
 
     def _weights(self, round: Round, quality: Weights) -> dict[str, int]:
         weights = rules.integer_weights(quality, rules.fewest_contributors(self.charter))
-        return weights if self._widths.hides(round, round[Opening].width, weights) else {}
+        return weights if self._widths.hides(round, weights) else {}
 
     def _take_on_trust(self, round: Round, evidence: Evidence) -> State:
         """Mended code builds its own state from the rounds before it, and vouches for those where it agrees."""

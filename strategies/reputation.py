@@ -101,9 +101,7 @@ class Reputation(Asynchronous):
         everyone = standing.everyone
         dissimilar = self.psi[2] * (everyone.distances / np.add.outer(everyone.norms, everyone.norms)).clip(0, 1)
         if evidence.tested:  # the error of each site's model on each other's data, beside the median one's there
-            errors = np.array(
-                [[evidence.tested.get(a, {}).get(b, np.nan) for b in everyone.sites] for a in everyone.sites]
-            )
+            errors = everyone.errors
             usual = np.array([[np.median([*evidence.tested.get(a, {}).values()] or [np.nan])] for a in everyone.sites])
             dissimilar += self.psi[0] * np.nan_to_num((errors - usual) / (errors + usual).clip(2 * SMALL_ERROR)).clip(0)
         reputations = everyone.by_site(granted(1 - dissimilar).clip(_DISTRUSTED, 1))

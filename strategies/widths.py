@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from ..proto.records import Intake, Ready, Update, Weighing
+from ..proto.records import Intake, Opening, Ready, Update, Weighing
 from ..proto.transcript import Round, Transcript
 from . import rules
 
@@ -23,11 +23,11 @@ class Widths:
         width = min(_hidden(weights, claims, fewest) for weights in (dict.fromkeys(sites, 1), *lately))
         return int(width) if fewest > 1 and math.isfinite(width) else 0
 
-    def hides(self, round: Round, width: int, weights: Mapping[str, int]) -> bool:
-        """Whether a sum with these weights singles out no holder of any of the first `width` units."""
+    def hides(self, round: Round, weights: Mapping[str, int]) -> bool:
+        """Whether a sum with these weights singles out no holder of any unit that the round shares."""
         claims = {site: round.all(Update)[site].width for site in weights}
         widest = max((claim or math.inf for claim in claims.values()), default=0)
-        return _hidden(weights, claims, self._fewest) >= min(width or math.inf, widest)
+        return _hidden(weights, claims, self._fewest) >= min(round[Opening].width or math.inf, widest)
 
     def close(self, round: Round) -> None:
         self._claims |= {site: round.all(Update)[site].width for site in round[Intake].sites}
