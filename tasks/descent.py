@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .base import Turn
 
@@ -12,6 +12,10 @@ SMALL_DECAY = 10
 """How many times harder a site with small data decays its weights."""
 _WARM_UP = 0.04
 """The share of a run over which the learning rate rises."""
+
+
+def adamw(model: nn.Module, rate: float, decay: float, *, small: bool) -> torch.optim.AdamW:
+    return torch.optim.AdamW(model.parameters(), rate, weight_decay=decay * (SMALL_DECAY if small else 1), fused=True)
 
 
 def descent(optimizer: torch.optim.Optimizer, turn: Turn, steps: int) -> Iterator[int]:

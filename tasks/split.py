@@ -1,8 +1,10 @@
 """Dealing examples out: to simulated sites, and to training, validation and test."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..crypto.fixed import Floats
@@ -56,6 +58,11 @@ def _balanced(mixes: Floats, sizes: Floats, counts: Labels) -> Floats:
 def quantile_classes(values: Floats) -> Labels:
     """Numbers as ten classes, to deal them by."""
     return np.searchsorted(np.quantile(values, np.linspace(0.1, 0.9, 9)) if len(values) else [], values)
+
+
+def repeat_by_nature(fingerprints: NDArray[Any]) -> bool:
+    """Whether most rows are copies. How often each comes is then worth knowing, so it counts as a row of its own."""
+    return 2 * len(pd.unique(fingerprints)) < len(fingerprints)
 
 
 def part_of(fingerprints: Sequence[bytes], validation: float, test: float) -> Labels:

@@ -20,11 +20,11 @@ from ...proto.errors import BractError, listed
 from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..columns import NO_LABEL, places_of, read_sheet
-from ..descent import SMALL_DECAY, descent
+from ..descent import adamw, descent
 from ..metrics import brier, classification, confusion
 from ..portable import Portable, of_table
 from ..rows import Rows
-from ..split import Labels, part_of
+from ..split import Labels, part_of, repeat_by_nature
 from ..table import column_key, is_missing
 from ..training import TableOptions
 from . import sheet
@@ -86,12 +86,10 @@ class Labelling(Task[Sheets]):
         options, cleaner = self.options, Cleaner()
         options.require_surveyed()
         table = read_sheet(path, options, [options.target, *options.columns])
-        features, labels = (
-            sheet.features_of(table, options),
-            places_of(table, options.target, options.classes, "classes"),
-        )
+        features = sheet.features_of(table, options)
+        labels = places_of(table, options.target, options.classes, "classes")
         prints = [hashlib.sha256(row.tobytes()).digest() for row in features]
-        if 2 * len({*prints}) < len(prints):  # such rows repeat by nature, and how often is worth knowing
+        if repeat_by_nature(np.array(prints, object)):
             prints = [hashlib.sha256(b"%d" % place).digest() for place in range(len(prints))]
         parts = np.where(labels == NO_LABEL, 0, part_of(prints, options.validation, options.test))
         hidden = part_of([each[8:] for each in prints], 0, 1 - options.labelled) > 0
@@ -115,9 +113,9 @@ class Labelling(Task[Sheets]):
 
     def train(self, model: nn.Module, data: Sheets, turn: Turn) -> None:
         assert isinstance(model, Labeller)
-        options, decay = self.options, self.options.weight_decay * (SMALL_DECAY if self.cleaning(data).small else 1)
+        options = self.options
         model.fit_scaling(data.train.features)
-        optimizer = torch.optim.AdamW(model.parameters(), options.learning_rate, weight_decay=decay, fused=True)
+        optimizer = adamw(model, options.learning_rate, options.weight_decay, small=self.cleaning(data).small)
         for _ in descent(optimizer, turn, options.steps * data.sites):
             batch = data.labelled[torch.randint(len(data.labelled), [options.batch_size])]
             loss = functional.cross_entropy(model(model.blurred(batch.features, options.noise)), batch.labels)

@@ -22,7 +22,7 @@ from ..columns import (
     read_sheet,
     usable_columns,
 )
-from ..split import Labels, part_at
+from ..split import Labels, part_at, repeat_by_nature
 from ..table import Table, column_key
 from .options import MAX_CLASSES, MAX_INPUTS, TabularOptions
 
@@ -47,7 +47,7 @@ def parts_of(features: Floats, targets: Floats, options: TabularOptions, cleaner
     """Each row's part, as `part_at` numbers them; -1 if cleaning drops it."""
     rows = np.flatnonzero(cleaner.screen(np.isfinite(targets) & np.isfinite(features).any(axis=1)))
     prints = pd.util.hash_pandas_object(pd.DataFrame(features[rows] + 0.0), index=False).to_numpy()
-    if 2 * len(pd.unique(prints)) < len(prints):  # such rows repeat by nature, and how often is worth knowing
+    if repeat_by_nature(prints):
         prints = pd.util.hash_array(np.arange(len(rows)))
     # Each block needs rows enough for all three parts.
     blocks = max(1, min(options.blocks, len(rows) // 10))

@@ -24,9 +24,7 @@ def carry_on(model: nn.Module, tracks: Tensor, options: TrajectoryOptions) -> Te
     distances = _length(places - places[:, None])
     distances = distances.where(usable & (distances < REACH) & (everyone != everyone.T), 1e9)
     distances, found = (
-        distances.topk(max(1, candidates), largest=False, sorted=True)
-        if candidates
-        else (distances[:, :0], everyone[:, :0])
+        distances.topk(candidates, largest=False, sorted=True) if candidates else (distances[:, :0], everyone[:, :0])
     )
     near = distances < REACH
     around = (headings[found] * (near / (1 + distances) ** 3)[..., None]).sum(dim=1)
@@ -34,11 +32,8 @@ def carry_on(model: nn.Module, tracks: Tensor, options: TrajectoryOptions) -> Te
     along, across = _turned(places[found] - places[:, None], facing).unbind(2)
     felt = along.maximum(-2 * along).square() + (4 * across).square() + 1e9 * ~near
     order = felt.topk(options.neighbours, largest=False)[1]
-    agents, present = (
-        torch.cat([everyone, found.gather(1, order)], dim=1),
-        torch.cat([everyone >= 0, near.gather(1, order)], dim=1),
-    )
-    agents = agents.where(present, everyone)
+    present = torch.cat([everyone >= 0, near.gather(1, order)], dim=1)
+    agents = torch.cat([everyone, found.gather(1, order)], dim=1).where(present, everyone)
 
     seen_moves, offsets = _turned(moves[agents], facing[:, None]), _turned(places[agents] - places[:, None], facing)
     path = model(seen_moves[:count].float(), offsets[:count].float(), present[:count]).double()

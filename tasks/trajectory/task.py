@@ -16,7 +16,7 @@ from ...proto.cleaning import Cleaning
 from ...proto.errors import BractError, listed
 from ..base import Task, Turn
 from ..cleaner import Cleaner
-from ..descent import SMALL_DECAY, descent
+from ..descent import adamw, descent
 from ..portable import Portable
 from ..split import Labels, part_of
 from ..training import TableOptions
@@ -83,8 +83,7 @@ class Trajectory(Task[Scenes]):
 
     def train(self, model: nn.Module, data: Scenes, turn: Turn) -> None:
         options, steps = self.options, self.options.steps * data.sites
-        decay = options.weight_decay * (SMALL_DECAY if self.cleaning(data).small else 1)
-        optimizer = torch.optim.AdamW(model.parameters(), options.learning_rate, weight_decay=decay, fused=True)
+        optimizer = adamw(model, options.learning_rate, options.weight_decay, small=self.cleaning(data).small)
         picks = data.train[torch.randint(len(data.train), (steps, options.batch_size)).to(data.train.device)]
         for step in descent(optimizer, turn, steps):
             batch = data.traffic.batch(picks[step], options)
