@@ -73,7 +73,7 @@ def size_of(path: Path) -> tuple[int, int]:
 
 def list_parts(folder: Path) -> tuple[Listing | None, Listing | None, Listing | None]:
     """Training, validation and test. Unless the folder has folders by those names, all is in the first."""
-    try:
+    with _browsing("Give a folder that has a folder of images for each class."):
         inner = _folders(folder)
         parts = [_PARTS.get(class_key(each.name)) for each in inner]
         if 0 in parts and _folders(inner[parts.index(0)]):
@@ -85,15 +85,15 @@ def list_parts(folder: Path) -> tuple[Listing | None, Listing | None, Listing | 
             train, validation, test = (_listing(inner[parts.index(n)]) if n in parts else None for n in range(3))
             return train, validation, test
         return _listing(folder), None, None
-    except OSError as error:
-        raise BractError(
-            f"Cannot read the folder {error.filename}: {error.strerror}.",
-            "Give a folder that has a folder of images for each class.",
-        ) from None
 
 
 def images_in(folder: Path) -> list[Path]:
     """At any depth. Hidden files and those of other kinds are strays, and do not count."""
+    with _browsing("Check its permissions."):
+        return _walk(folder)
+
+
+def _walk(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder, onerror=_raise):
         folders[:] = filter(_is_shown, folders)
@@ -103,7 +103,7 @@ def images_in(folder: Path) -> list[Path]:
 
 def _listing(folder: Path) -> Listing:
     inner = _folders(folder)
-    listing = [(path, each.name) for each in inner for path in images_in(each)]
+    listing = [(path, each.name) for each in inner for path in _walk(each)]
     if len(inner) == 1 and listing and all(path.parent != inner[0] for path, _ in listing) and _folders(inner[0])[1:]:
         raise BractError(
             f"{folder} has the one folder {inner[0].name}, which could be a class or hold the classes.",
@@ -129,6 +129,14 @@ def _is_shown(name: str) -> bool:
 
 def _raise(error: OSError) -> None:
     raise error
+
+
+@contextmanager
+def _browsing(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BractError(f"Cannot read the folder {error.filename}: {error.strerror}.", remedy) from None
 
 
 @contextmanager

@@ -95,7 +95,8 @@ def _download(name: str) -> Path:
         cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
         return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "model.safetensors"))
     except Exception as error:  # the hub's client raises those of whichever HTTP library it has
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise BractError(
-            f"Cannot get the weights {name} from Hugging Face: {str(error).strip().splitlines()[0].rstrip('.'):.200}.",
+            f"Cannot get the weights {name} from Hugging Face: {reason:.200}.",
             "Check the name and the connection, or set task.weights to a file.",
         ) from None

@@ -1,4 +1,5 @@
 import io
+import os
 import pickle
 import shutil
 import tarfile
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision import models
 
+from bract.decisions.observations import read_cases
 from bract.federation import init
 from bract.proto.errors import BractError
 from bract.proto.model_file import task_of
@@ -125,6 +127,19 @@ def test_a_wrong_folder_is_explained(tmp_path, layout, words):
         vision().load(tmp_path / "data", CPU)
 
 
+def test_a_folder_that_may_not_be_read_is_named(tmp_path, monkeypatch):
+    def forbidden(path):
+        raise PermissionError(13, "Permission denied", os.fspath(path))
+
+    task = vision()
+    model = task.model()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", forbidden)
+        for use in (lambda: task.predict(model, tmp_path, CPU), lambda: read_cases(tmp_path, {}, {})):
+            with pytest.raises(BractError, match=r"Cannot read the folder .*: Permission denied"):
+                use()
+
+
 def test_a_real_hub_must_be_told_the_classes(tmp_path):
     with pytest.raises(BractError, match="List every site's classes"):
         init(tmp_path / "hub", host="localhost", config=pictures_config(tmp_path))
@@ -191,6 +206,15 @@ def test_wrong_weights_are_explained_and_never_run(tmp_path):
             vision(weights=str(tmp_path / name)).model()
     with pytest.raises(BractError, match="neither a hub's name nor a file's"):
         vision(weights="resnet18").model()
+
+
+def test_a_download_that_fails_without_a_word_is_explained(monkeypatch):
+    def silent(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", silent)
+    with pytest.raises(BractError, match="from Hugging Face: TimeoutError"):
+        vision(weights="nobody/nothing").model()
 
 
 def test_frozen_layers_and_their_statistics_never_change_or_travel(tmp_path):
