@@ -57,7 +57,8 @@ def _traced(portable: Portable) -> onnx.ModelProto:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        reason = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
+        cause = error.__cause__ or error
+        reason = (str(cause).strip() or type(cause).__name__).splitlines()[0].rstrip(".")
         raise BractError(
             f"torch cannot write this model as ONNX: {reason:.300}.",
             "Its `forward` and the task's `prepare` must not branch on a tensor's values, or leave torch.",

@@ -26,12 +26,8 @@ class Voter:
                 f"{run} is not a run of a classifier with named classes.",
                 "Give a run of task vision, or of a Classifier that has task.classes.",
             )
-        self._task, self.classes, self._model, self._device = (
-            trained.task,
-            trained.task.classes,
-            trained.model,
-            trained.device,
-        )
+        self._task, self.classes = trained.task, trained.task.classes
+        self._model, self._device = trained.model, trained.device
 
     def vote(self, cases: Sequence[Observed], classes: Sequence[str]) -> tuple[Floats, dict[int, BractError]]:
         """A row a case, with a column for each of `classes`; and by row, why the model could not see a case."""

@@ -14,11 +14,12 @@ from PIL import Image
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.decisions import export, predict
+from bract.decisions.graph import graph_of
 from bract.proto.config import Config
 from bract.proto.errors import BractError
 from bract.simulation.survey import surveyed
-from bract.tasks.forecast.task import _in_own_units
 from bract.tasks.mnist.idx import read_part
+from bract.tasks.portable import Portable
 from bract.tasks.vision.images import read_image
 from digits import write_digits
 from pictures import write_pictures
@@ -80,7 +81,7 @@ def test_a_forecast_is_in_the_sites_own_units(tmp_path, give):
     inputs = {"history": data.series.to_numpy()[origins[:, None] + np.arange(-72, 0)]}
     inputs["start"] = pd.to_datetime(table.iloc[origins, 0]).to_numpy("datetime64[s]").astype(np.int64)
     inputs |= {} if give else {"mean": np.full(3, data.offset), "deviation": np.full(3, data.unit)}
-    expected = _in_own_units(exported.module, data, torch.tensor(origins))
+    expected = data.in_own_units(exported.module, torch.tensor(origins))
     assert exported(**inputs)[0] == pytest.approx(expected, abs=1e-4 * data.unit)
 
 
@@ -128,3 +129,11 @@ def test_a_users_own_model_needs_an_example(tmp_path):
     assert onnx.load(exported.path).graph.input[0].type.tensor_type.shape.dim[0].dim_param == "rows"
     with pytest.raises(BractError, match="--data"):
         export(tmp_path, tmp_path / "other.onnx", task=f"{TESTS}/own.py:Blobs")
+
+
+def test_a_model_that_fails_without_a_word_is_explained():
+    def unfinished(rows):
+        raise NotImplementedError
+
+    with pytest.raises(BractError, match="as ONNX: NotImplementedError"):
+        graph_of(Portable(torch.nn.Identity(), unfinished, {"rows": torch.zeros(2, 3)}), {})
