@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..ledger.client import LedgerClient
 from ..proto.charter import Charter
 from ..proto.errors import BractError, Refused
-from ..proto.records import Amendment, Founding, Proposal, Record
+from ..proto.records import Amendment, Founding, Proposal
 
 _logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Clerk:
                 raise BractError(
                     "The charter is an amended one, but the ledger is empty.", "Run `bract ledger --restore`."
                 )
-            self._record(Founding(charter=charter.text, milliseconds=time.time_ns() // 10**6))
+            self._ledger.decide(lambda: Founding(charter=charter.text, milliseconds=time.time_ns() // 10**6))
 
     def propose(self) -> None:
         """Put the operator's latest charter to the members, if it is new."""
@@ -38,7 +38,7 @@ class Clerk:
             if latest.run != standing.run or latest.revision > standing.revision:
                 latest.check_amends(standing)
                 if not self._is_over():
-                    self._record(Proposal(charter=latest.text))
+                    self._ledger.decide(lambda: Proposal(charter=latest.text))
                     _logger.info("%s", self._membership.pending)
         except Refused as refusal:
             if self._unproposed != (reason := refusal.cause):
@@ -47,13 +47,9 @@ class Clerk:
 
     def enact(self) -> bool:
         """Put the proposal in force, if the members have approved it."""
-        membership = self._membership
-        if not (membership.proposal and membership.approved):
+        if not ((proposal := self._membership.proposal) and self._membership.approved):
             return False
-        changes = membership.proposal.changes_from(membership.charter)
-        self._record(Amendment(charter=membership.proposal.fingerprint))
+        changes = proposal.changes_from(self._membership.charter)
+        self._ledger.decide(lambda: Amendment(charter=proposal.fingerprint))
         _logger.info("The amendment is in force. It %s.", changes)
         return True
-
-    def _record(self, record: Record) -> None:
-        self._ledger.decide(lambda: record)

@@ -8,7 +8,7 @@ from ..crypto.cipher import Calculator
 from ..crypto.ckks import CkksCalculator
 from ..crypto.plain import PlainCalculator
 from ..proto.blobs import digest_of
-from ..proto.records import Dealing, Ready, Record
+from ..proto.records import Dealing, Ready
 from ..proto.steps import Step
 from ..strategies import rules
 from .attendance import OFFER
@@ -37,24 +37,22 @@ class Convener:
         membership, roster = self._membership, self._roster
 
         def has_quorum() -> bool:
-            return (self._can_begin() or rules.enough(membership.charter, roster.uncounted)) and rules.enough(
-                membership.charter, roster.joined
-            )
+            can_start = self._can_begin() or rules.enough(membership.charter, roster.uncounted)
+            return can_start and rules.enough(membership.charter, roster.joined)
 
         while True:
             self.clerk.propose()
             if not membership.approved:
-                roster.gather(lambda: membership.approved or roster.complaints - self._heeded or has_quorum())
+                roster.gather(lambda: membership.approved or self._complaints or has_quorum())
             if self.clerk.enact():
                 roster.joined.clear()
             elif membership.charter.terms.encryption == "ckks" and not self._has_key():
                 self._deal()
                 roster.joined.clear()
-            elif not self._can_begin():
-                take_census(self._ledger, roster, self._payloads, self.calculator())
-                return
             else:
-                return
+                break
+        if not self._can_begin():
+            take_census(self._ledger, roster, self._payloads, self.calculator())
 
     def await_offers(self) -> bool:
         """Return when an asynchronous round is due; or with False, if the members or the key need seeing to first."""
@@ -65,7 +63,7 @@ class Convener:
             return usher.is_due(roster.connected(), time.monotonic())
 
         while not is_due():
-            if self._membership.approved or roster.complaints - self._heeded:
+            if self._membership.approved or self._complaints:
                 return False
             attendance.step, attendance.awaited, attendance.seconds_left = OFFER, usher.awaited, None
             if time.monotonic() > called + _CALL_SECONDS:
@@ -87,20 +85,22 @@ class Convener:
             self._calculators = {keys.evaluation: calculator}
         return self._calculators[keys.evaluation]
 
+    @property
+    def _complaints(self) -> set[tuple[str, str]]:
+        """Those that no new dealing has answered yet."""
+        return self._roster.complaints - self._heeded
+
     def _can_begin(self) -> bool:
         return bool(self._transcript.rounds) or rules.enough(self._membership.charter, self._transcript.run.all(Ready))
 
-    def _record(self, record: Record) -> None:
-        self._ledger.decide(lambda: record)
-
     def _has_key(self) -> bool:
         keys = self._membership.keys
-        return bool(keys and keys.evaluation in self._payloads and not self._roster.complaints - self._heeded)
+        return bool(keys and keys.evaluation in self._payloads and not self._complaints)
 
     def _deal(self) -> None:
         """A dealer that is away, or whose key a member cannot use, gives way to the next."""
         membership, roster = self._membership, self._roster
-        for site, dealer in roster.complaints - self._heeded:
+        for site, dealer in self._complaints:
             _logger.warning("%s cannot use the key that %s dealt.", site, dealer)
         self._heeded |= roster.complaints
         if membership.keys or membership.dealing.dealer not in roster.joined:
@@ -121,4 +121,5 @@ class Convener:
         names = list(charter.members)
         place = names.index(last.dealer) + 1
         turns = [site for site in names[place:] + names[:place] if site not in self._desk.attendance.silent]
-        self._record(Dealing(number=last.number + 1, dealer=charter.terms.anchor or [*turns, last.dealer][0]))
+        dealer = charter.terms.anchor or [*turns, last.dealer][0]
+        self._ledger.decide(lambda: Dealing(number=last.number + 1, dealer=dealer))

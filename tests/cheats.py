@@ -65,8 +65,8 @@ def amends_alone(changes):
         for key, values in changes.items():
             table[key] |= values
         amended = Charter.parse(json.dumps(table))
-        self._record(Proposal(charter=amended.text))
-        self._record(Amendment(charter=amended.fingerprint))
+        self._ledger.decide(lambda: Proposal(charter=amended.text))
+        self._ledger.decide(lambda: Amendment(charter=amended.fingerprint))
         convene(self)
 
     nth_call(Convener, "convene", 2, change)
