@@ -181,12 +181,9 @@ def serve_ledger(folder: Path, latest: Callable[[], Charter], *, address: str, r
     """Serve the log in `folder` until the process is ended."""
     with closing(Store(folder, writable=True)) as store:
         ledger = Ledger(Identity.read(folder), latest, store, restored=restored)
-        listener = ledger.listen(address)
-        _logger.info("The ledger is ready on %s, with %d entries.", address, len(ledger.log.tree))
-        try:
+        with closing(ledger.listen(address)):
+            _logger.info("The ledger is ready on %s, with %d entries.", address, len(ledger.log.tree))
             while not ledger.failed.wait(0.2):
                 ledger.follow()
-        finally:
-            listener.close()
     assert ledger.failure
     raise ledger.failure

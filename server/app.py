@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 
 from ..crypto.listener import Listener
 from ..proto.bract_pb2_grpc import add_GridServicer_to_server
@@ -37,12 +38,7 @@ def serve(desk: Desk, *, address: str) -> None:
     transcript = desk.ledger.log.transcript
     context = enter(transcript.charter, SERVER)
     grid = StreamGrid(transcript, context.run_id, desk.attendance.status, desk.payloads.gather)
-    with closing(desk.ledger):
-        listener = Listener(
-            desk.identity, lambda: transcript.membership, address, lambda to: add_GridServicer_to_server(grid, to)
-        )
+    add_grid = partial(add_GridServicer_to_server, grid)
+    with closing(desk.ledger), closing(Listener(desk.identity, lambda: transcript.membership, address, add_grid)):
         _logger.info("The server is ready on %s.", address)
-        try:
-            server_app(lambda _: nullcontext(desk))(grid, context)
-        finally:
-            listener.close()
+        server_app(lambda _: nullcontext(desk))(grid, context)
