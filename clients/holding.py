@@ -20,7 +20,7 @@ class Holding:
 
     def __init__(self, learner: Learner, transcript: Transcript, memory: Groups) -> None:
         self._learner, self._transcript, self._memory = learner, transcript, memory
-        learner.members = lambda: len(transcript.charter.members)
+        learner.join(transcript, memory)
         self._keeps_previous = learner.momentum(MAX_SITES) > 0
         self.first_digest = memory["first"].get("digest", b"").decode() or sha256(learner.first_model)
         self.digest = memory["model"].get("digest", b"").decode() or self.first_digest

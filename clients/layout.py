@@ -124,9 +124,10 @@ class Layout:
 
     def narrowed(self, update: Floats, width: int) -> Floats:
         """`update` without the hidden units past `width`, unless that is 0."""
-        for span, row in self._rows if width else ():
+        if width:
             update = update.copy()
-            update[span][width * row :] = 0
+            for span, row in self._rows:
+                update[span][width * row :] = 0
         return update
 
     def gains(self, update: Floats) -> list[int]:

@@ -29,13 +29,16 @@ from ..proto.plugins import fault, returned_at
 from ..proto.preview import Preview
 from ..proto.records import LARGEST_CLAIM, Opening
 from ..proto.schema import suggest
+from ..proto.transcript import Transcript
 from ..strategies import make_strategy
+from ..strategies.rules import typical_norm
 from ..tasks import faults_of, make_task
 from ..tasks.base import Turn
 from ..tasks.devices import find_device
 from ..tasks.split import deal
 from .conduct import Conduct
 from .layout import Layout, State
+from .memory import Groups
 
 _SMALL_MODEL = 2**18
 """Below this many parameters more threads gain nothing, and on a busy machine they cost many times over."""
@@ -60,9 +63,8 @@ class Learner:
         self.name, self.conduct, self._terms = name, conduct, terms
         self.left: dict[str, bytes] = {}
         """What the last training left for the next: the task's notes, and the site's own model for blending."""
-        self.recall: Callable[[str], bytes | None] = self.left.get
-        """Where the next finds that. A site puts it on disk with its update, so that a restart changes nothing."""
-        self.members: Callable[[], int] = lambda: 1
+        self._recall: Callable[[str], bytes | None] = self.left.get
+        self._transcript: Transcript | None = None
         self.milliseconds = 0
         """How long the last training took."""
         self.halted = threading.Event()
@@ -84,8 +86,6 @@ class Learner:
             self._module = task.model().to(self._device)
             scales, self.statistics = task.scales(self._module), task.statistics(self._training_data)
             self.held_units = task.held_units()
-        self.limits: tuple[int, float] = 0, math.inf
-        """What the round allows: so many hidden units, unless that is 0, and so long an update."""
         if terms.strategy.is_flowers:  # they expect the model's own units
             scales = {key: float(scale > 0) for key, scale in scales.items()}
         self.layout = Layout(self._module, scales, task.by_unit)
@@ -98,10 +98,19 @@ class Learner:
         if terms.gate:
             self.figure(self.first_model)  # a wrong name shows before any training
 
-    @property
-    def width(self) -> int:
-        """How many hidden units it trains. 0 is all."""
-        return min(filter(None, (self.held_units, self.limits[0])), default=0)
+    def join(self, transcript: Transcript, memory: Groups) -> None:
+        """Train as one of a run's sites from now on, and no longer alone.
+
+        What a training has `left` then comes back from the stored update, so that a restart changes nothing.
+        """
+        self._transcript, self._recall = transcript, lambda key: memory["update"].get(key)
+
+    def limits(self, round: int) -> tuple[int, float]:
+        """What a round allows, once it is open: so many hidden units, unless that is 0, and so long an update."""
+        if not self._transcript or round > len(self._transcript.rounds):
+            return 0, math.inf
+        opening = self._transcript.round(round)[Opening]
+        return opening.width, (self.task.longest_update or math.inf) * typical_norm(opening.bound)
 
     def scaled(self, totals: Floats) -> bytes:
         """The first model, scaled by the sum of the sites' statistics."""
@@ -127,8 +136,9 @@ class Learner:
 
     def sent(self, honest: Floats, round: int) -> Floats:
         """What the site's conduct makes of an update."""
-        if self.limits[1] < math.inf and self.limits[1] < (own := length(honest)) < math.inf:
-            honest = honest * (self.limits[1] / own)
+        _, longest = self.limits(round)
+        if longest < math.inf and longest < (own := length(honest)) < math.inf:
+            honest = honest * (longest / own)
         if not isinstance(update := self.conduct.update(honest, round), np.ndarray):
             place = returned_at(self.conduct.update, honest, round)
             raise fault(f"Attack {type(self.conduct).__name__!r}", f"returned {update!r:.40}, not an array", place)
@@ -137,9 +147,9 @@ class Learner:
     def fit(self, model: bytes, round: int, typical_size: float | None, data: object) -> Floats:
         """The change that a round of training makes. The same round always draws the same batches."""
         start = shared = safetensors.torch.load(model)
-        if self._terms.blend and (own := self.recall("own")):  # paper 2, eq 8
+        if self._terms.blend and (own := self._recall("own")):  # paper 2, eq 8
             start = self.layout.towards(shared, safetensors.torch.load(own), self._terms.blend)
-        trained, self.left["notes"] = self._pass(start, self.recall("notes"), round, "", typical_size, data)
+        trained, self.left["notes"] = self._pass(start, self._recall("notes"), round, "", typical_size, data)
         self.left["own"] = safetensors.torch.save(_apart(trained)) if self._terms.blend else b""
         return self.layout.change(shared, trained)
 
@@ -241,6 +251,9 @@ class Learner:
         self._module.load_state_dict(start)
         self._seed(int(sha256(f"{self._terms.seed} {self.name} {round}{lap}".encode())[:15], 16))
         notes = safetensors.torch.load(kept) if kept else {}
+        members = len(self._transcript.charter.members) if self._transcript else 1
+        allowed = 0 if lap else self.limits(round)[0]  # no one knows yet which round will take a lap's update
+        width = min(filter(None, (self.held_units, allowed)), default=0)
         with ExitStack() as hooks, self._guarded(), self._slowed():
             trained: list[Any] = [tensor for tensor in self._module.parameters() if tensor.requires_grad]
             for tensor in trained if self._proximal else ():
@@ -248,7 +261,7 @@ class Learner:
             for tensor in trained[-1:] if lap else ():
                 hooks.callback(tensor.register_hook(self._heed_halt).remove)
             span = (round - 1) / rounds, round / rounds
-            turn = Turn(*span, typical_size, notes, self.members(), self.width, self._proximal)
+            turn = Turn(*span, typical_size, notes, members, width, self._proximal)
             self.task.train(self._module.train(), data, turn)
         self.milliseconds = int(1000 * (time.monotonic() - began))
         return self._module.state_dict(), safetensors.torch.save(_apart(notes)) if notes else b""

@@ -1,6 +1,5 @@
 """A site's part in a round: its update, its sketch, and what it decrypts. Asked twice, it gives the same answer."""
 
-import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import compress
@@ -33,7 +32,7 @@ from ..proto.records import (
 )
 from ..proto.steps import Step
 from ..proto.transcript import Recorder, Round
-from ..strategies.rules import SMALL_ERROR, typical_norm
+from ..strategies.rules import SMALL_ERROR
 from .holding import Holding
 from .learner import Learner
 from .memory import Groups
@@ -61,7 +60,6 @@ class Participant:
         self._respondent = Respondent(learner, ledger, memory, key, held)
         self._first_update: dict[object, Floats] = {}
         """By model and limits. Joining needs its norm, and the first round the rest."""
-        learner.recall = lambda key: memory["update"].get(key)
 
     @property
     def handlers(self) -> dict[Step, Callable[[Round, list[bytes]], list[bytes] | None]]:
@@ -132,8 +130,6 @@ class Participant:
         key, conduct, layout, number = self._key(), self._learner.conduct, self._learner.layout, opening.round
         if not self._learner.size:
             return "it has no training examples"
-        longest = (self._learner.task.longest_update or math.inf) * typical_norm(opening.bound)
-        self._learner.limits = opening.width, longest
         update = self._update(number)
         self._first_update = {}
         if fault := self._fault(update):
@@ -280,7 +276,7 @@ class Participant:
         if self._pacer:
             return self._learner.sent(self._pacer.update(self._transcript.round(number)[Opening]), number)
         if number == 1:
-            if (key := (self._held.digest, self._learner.limits)) not in self._first_update:
+            if (key := (self._held.digest, self._learner.limits(1))) not in self._first_update:
                 self._first_update = {key: self._learner.train(self._held.model, 1, None)}
             return self._first_update[key]
         start = self._held.start(self._transcript.round(number)[Opening])

@@ -8,6 +8,7 @@ from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.clients.site import Site
 from bract.crypto.ckks import CkksCalculator
+from bract.crypto.fixed import length
 from bract.ledger.log import BrokenLedger
 from bract.ledger.service import Ledger
 from bract.ledger.store import Store
@@ -19,6 +20,7 @@ from bract.proto.records import Code, Founding, Intake, Opening, Vote
 from bract.proto.steps import Step
 from bract.strategies import chartered_strategy
 from bract.strategies.referee import Referee
+from bract.strategies.rules import typical_norm
 from support import SITES, ledger_client, make_charter, small_config
 
 SEED = bytes(32)
@@ -84,6 +86,13 @@ def round(tmp_path):
 def test_asked_again_even_in_a_new_process_a_site_resends_the_same_bytes(round):
     assert round.site("trade").respond(Step.TRAIN, 1, []) == round.payloads[:1]
     assert round.site("trade").respond(Step.SKETCH, 1, []) == round.sketches[:1]
+
+
+def test_whoever_asks_for_a_rounds_update_gets_it_within_that_rounds_limits(round):
+    learner = round.site("trade")._learner
+    learner.task.longest_update = 0.01
+    update = learner.train(learner.first_model, 1, None)
+    assert length(update) == pytest.approx(0.01 * typical_norm(round.records[Opening].bound))
 
 
 def test_a_site_decrypts_only_the_sum_that_is_on_the_ledger(round):
