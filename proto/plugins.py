@@ -143,13 +143,13 @@ def returned_at(method: Callable[..., object], *arguments: object) -> tuple[str,
 
 def _innermost_own(places: list[tuple[str, int | None]]) -> tuple[str, int | None] | None:
     """The plug-in's last line, rather than that of a library it called. Its code is the first that is not Bract's."""
-    ours = (
-        *(f"{folder.parent}/" for folder in _BRACT.glob("*/py.typed")),
-        *(f"{sysconfig.get_path('stdlib')}/{name}" for name in ("contextlib", "importlib", "pkgutil")),
-        *(f"{Path(inspect.getfile(sys.modules[name])).parent}/" for name in {"pydantic", "torch"} & {*sys.modules}),
-        "<",
-    )
-    if not (foreign := [place for place in places if not place[0].startswith(ours)]):
+    ours = {
+        *(marker.parent for marker in _BRACT.glob("*/py.typed")),
+        *(Path(sysconfig.get_path("stdlib"), name) for name in ("contextlib.py", "importlib", "pkgutil.py")),
+        *(Path(inspect.getfile(sys.modules[name])).parent for name in {"pydantic", "torch"} & {*sys.modules}),
+    }
+    in_files = (place for place in places if not place[0].startswith("<"))
+    if not (foreign := [place for place in in_files if not any(map(Path(place[0]).is_relative_to, ours))]):
         return None
     folder = Path(foreign[0][0]).parent
     return next(place for place in reversed(foreign) if Path(place[0]).parent == folder)
