@@ -62,9 +62,10 @@ def _site(context: Context) -> Iterator["Site"]:
             with closing(site):
                 yield site
             if site.has_left:
-                from ..report.folder import publish
+                from ..report.folder import SUMMARY, publish
 
-                publish(given.site, out=given.site, site=site.identity.name)
+                if not (given.site / SUMMARY).exists():  # the site leaves at each message after the end
+                    publish(given.site, out=given.site, site=site.identity.name)
     except Refused:
         raise
     except Exception as error:  # Flower would send its words to the server, and they can quote the data
