@@ -15,6 +15,9 @@ from ..ledger.log import Log
 from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError
 
+ENROLL = "Give the folder that `bract enroll` made."
+INIT = "Give the folder that `bract init` made."
+
 
 def has_keys(folder: Path) -> bool:
     return os.path.isfile(folder / identities.FILE)  # noqa: PTH113, since it raises nothing in another's folder

@@ -23,7 +23,7 @@ from ..server.secret import ensure_secret
 from ..strategies import check_strategy, make_strategy
 from ..tasks import check_task
 from .enrolment import Request
-from .folders import has_keys, make_keys, parties_in, stored_log
+from .folders import INIT, has_keys, make_keys, parties_in, stored_log
 
 FILE = "hub.json"
 DEFAULT_PORT = 9092
@@ -40,7 +40,7 @@ class Hub(Frozen):
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (path := folder / FILE).exists():
-            raise BractError(f"{folder} is not a hub.", "Give the folder that `bract init` made.")
+            raise BractError(f"{folder} is not a hub.", INIT)
         text = files.read_text(path, limit=2**21)
         return parse_document(cls, text, source=path, kind="a hub's file", remedy="Restore it from a backup.")
 

@@ -19,12 +19,11 @@ from ..proto.config import LEDGER, SERVER
 from ..proto.errors import BractError, Refused
 from ..proto.files import PathLike
 from ..report.summary import Summary
-from .folders import occupied, stored_log
+from .folders import INIT, occupied, stored_log
 
 if TYPE_CHECKING:
     from ..server.desk import Desk
 
-_INIT = "Give the folder that `bract init` made."
 _logger = logging.getLogger(__name__)
 
 
@@ -50,7 +49,7 @@ def run_server(folder: PathLike, *, listen: str | None = None, keep_ciphertexts:
     A market's server goes on until the process is ended.
     """
     folder = Path(folder)
-    with occupied(folder / SERVER, remedy=_INIT) as identity:
+    with occupied(folder / SERVER, remedy=INIT) as identity:
         charter = _charter_of(identity, folder)
         if charter.terms.market:
             from ..market.depot import serve_market
@@ -75,7 +74,7 @@ def hosted_desk(folder: Path, *, keep_ciphertexts: bool) -> Iterator["Desk"]:
     from ..report.folder import publish
     from ..server.desk import Desk
 
-    with occupied(folder / SERVER, remedy=_INIT) as identity:
+    with occupied(folder / SERVER, remedy=INIT) as identity:
         if (charter := _charter_of(identity, folder)).terms.market:
             raise BractError("The charter is for a data market, which is no Flower app.", "Run `bract server`.")
         desk = Desk(folder / SERVER, charter, keep_ciphertexts=keep_ciphertexts, latest=_latest(folder))

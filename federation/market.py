@@ -32,8 +32,8 @@ from ..report import purchase as report
 from ..report.folder import SUMMARY
 from ..report.purchase import Receipt
 from ..tasks.training import TableOptions
-from .folders import occupied, require_keys
-from .site_party import ENROLL, Confirm, agreed
+from .agreement import Confirm, agreed
+from .folders import ENROLL, occupied, require_keys
 
 _logger = logging.getLogger(__name__)
 
