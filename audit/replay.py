@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from pathlib import Path
 
-from ..crypto.link import printable
 from ..ledger.blocks import Checkpoint, signed_note, verifier_keys
 from ..ledger.entries import charter_in
 from ..ledger.log import KEEPER, BrokenLedger, Log, blame, is_ahead
@@ -16,7 +15,7 @@ from ..proto import files
 from ..proto.bract_pb2 import Page
 from ..proto.charter import Charter, sha256
 from ..proto.config import LEDGER, SERVER
-from ..proto.errors import BractError, Refused, listed
+from ..proto.errors import BractError, Refused, listed, printable
 from ..proto.files import PathLike
 from ..proto.records import End, Entry
 from ..strategies import Strategy, chartered_strategy, make_strategy

@@ -8,7 +8,7 @@ from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 from bract import federation
-from bract.proto.config import load_config
+from bract.proto.settings import load_config
 from bract.simulation import DEMO
 
 BRACT = Path(sys.executable).with_name("bract")

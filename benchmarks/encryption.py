@@ -37,7 +37,7 @@ def shapes_of(model):
         return [(int(model),)]
     from torchvision.models import resnet50
 
-    from bract.proto.config import load_config
+    from bract.proto.settings import load_config
     from bract.simulation import DEMO
     from bract.tasks import make_task
 

@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 from bract.clients.conduct import Conduct
-from bract.proto.config import load_config
+from bract.proto.settings import load_config
 from bract.simulation.arena.ring import Ring
 from bract.simulation.rereader import Rereader
 from bract.simulation.survey import surveyed

@@ -16,8 +16,8 @@ import torch
 from graphs import each_way
 
 from bract.clients.conduct import Conduct
-from bract.proto.config import load_config
 from bract.proto.records import Intake
+from bract.proto.settings import load_config
 from bract.simulation import DEMO, simulate
 from bract.simulation.arena import arena
 from bract.simulation.arena.ring import Ring

@@ -47,7 +47,7 @@ def one_run(path):
 
     from bract.clients.conduct import Conduct
     from bract.clients.learner import Learner
-    from bract.proto.config import load_config
+    from bract.proto.settings import load_config
     from bract.simulation.arena.ring import Ring
     from bract.simulation.survey import surveyed
     from bract.tasks import Turn

@@ -22,8 +22,8 @@ from bract.audit import audit
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.decisions import decide, export, predict
-from bract.proto.config import load_config
 from bract.proto.errors import Unsupported
+from bract.proto.settings import load_config
 from bract.simulation.survey import surveyed
 
 ROUNDS = 5

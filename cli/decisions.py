@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..proto.errors import BractError
+from ..proto.errors import BractError, printable
 from .options import Device, parsed
 
 if TYPE_CHECKING:
@@ -89,10 +89,10 @@ def decide(
         task=task,
         device=device,
     )
-    lines = [answer.model_dump_json(indent=1)] if as_json else map(_printable, _lines(answer))
+    lines = [answer.model_dump_json(indent=1)] if as_json else [printable(line, None) for line in _lines(answer)]
     typer.echo("\n".join(lines))
     for reason in answer.skipped:
-        typer.echo(_printable(f"Skipped {reason}"), err=True)
+        typer.echo(printable(f"Skipped {reason}", None), err=True)
 
 
 def _lines(answer: "Answer") -> list[str]:
@@ -118,8 +118,3 @@ def _lines(answer: "Answer") -> list[str]:
         if case.unmatched:
             lines.append(f"  No rule matched for: {', '.join(case.unmatched)}.")
     return lines
-
-
-def _printable(line: str) -> str:
-    """A case's name cannot steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in line)

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from ..proto.errors import BractError
+from ..proto.errors import BractError, printable
 from . import decisions, federation, market, plugins
+from .options import Device, parsed
 
 app = typer.Typer(
     help="Federated learning whose updates stay encrypted, are checked unopened, and go on a ledger.",
@@ -48,9 +49,8 @@ def simulate(
 ) -> None:
     """Run a whole federation on this machine."""
     from .. import simulation
-    from ..proto.config import parse_settings
 
-    changes = parse_settings(settings)
+    changes = parsed(settings)
     simulation.simulate(file, out=out, settings=changes, baselines=baselines, engine=engine, cluster=cluster, port=port)
 
 
@@ -65,11 +65,9 @@ def check(
     ] = None,
 ) -> None:
     """Show how a site's data is read, and what cleaning would change."""
-    from ..crypto.link import printable
-    from ..proto.config import parse_settings
     from ..simulation.check import check
 
-    facts = check(file, config=config, settings=parse_settings(settings))
+    facts = check(file, config=config, settings=parsed(settings))
     for heading, fact in facts.items():
         typer.echo(printable(f"{heading:{max(map(len, facts))}}  {fact}"))
 
@@ -122,15 +120,13 @@ def report(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How the data is read, as for client.")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
 ) -> None:
     """Say how a run went, in five answers."""
-    from ..crypto.link import printable
-    from ..proto.config import parse_settings
     from ..report.folder import REPORT
     from ..simulation.review import report
 
-    for each in report(folder, data=data, settings=parse_settings(settings), device=device):
+    for each in report(folder, data=data, settings=parsed(settings), device=device):
         typer.echo("\n  ".join(map(printable, [f"{each.question} {each.answer}.", *each.details])))
     typer.echo(f"Report: {(folder if folder.is_dir() else folder.parent) / REPORT}")
 

@@ -15,6 +15,6 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 def parsed(settings: list[str] | None) -> dict[str, Any]:
     """What `--set` was given."""
-    from ..proto.config import parse_settings  # pydantic is slow to import
+    from ..proto.settings import parse_settings  # pydantic is slow to import
 
     return parse_settings(settings)

@@ -17,6 +17,7 @@ from ..proto import files
 from ..proto.charter import Key, Party
 from ..proto.errors import Refused
 from ..proto.schema import Frozen, parse_document
+from ..proto.text import read_text
 from .certificates import new_authority, self_sign, subject
 
 FILE = "identity.json"
@@ -51,7 +52,7 @@ class Identity(Frozen):
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / FILE
-        text = files.read_text(path, limit=2**20)
+        text = read_text(path, limit=2**20)
         return parse_document(cls, text, source=path, kind="an identity", remedy="Restore it from a backup.")
 
     def renew(self, folder: Path) -> Self:

@@ -11,7 +11,7 @@ import grpc
 
 from ..proto import ports
 from ..proto.charter import Charter, Service
-from ..proto.errors import BractError
+from ..proto.errors import BractError, printable
 from ..proto.membership import Membership
 from . import tls
 from .certificates import REISSUE_SECONDS, issued_by, lapse
@@ -67,11 +67,6 @@ class Link(Generic[Stub]):
         if error.code() == tls.NEVER:
             raise BractError(said)
         return said
-
-
-def printable(text: str) -> str:
-    """Another party's words, made safe for one line of a terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text[:600])
 
 
 def _diagnose(own: str, charter: Charter, name: str) -> str:

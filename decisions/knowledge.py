@@ -9,11 +9,11 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from ..proto.config import parse_toml
 from ..proto.errors import BractError
-from ..proto.files import read_text
 from ..proto.places import Keys, line_of
 from ..proto.schema import explain, suggest
+from ..proto.settings import parse_toml
+from ..proto.text import read_text
 from ..tasks.training import class_key
 from .contents import CLASS, NO, YES, Condition, Contents, Kind, Rule, text_key
 

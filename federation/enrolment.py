@@ -13,6 +13,7 @@ from ..proto.config import LEDGER, SERVER, site_name
 from ..proto.errors import BractError, Refused
 from ..proto.files import PathLike
 from ..proto.schema import Frozen, parse_document
+from ..proto.text import read_text
 from .folders import has_keys, make_keys
 
 FILE = "request.json"
@@ -40,7 +41,7 @@ class Request(Frozen):
     @classmethod
     def read(cls, path: Path) -> Self:
         path = path / FILE if path.is_dir() else path
-        request = parse_document(cls, files.read_text(path, limit=2**20), source=path, kind="a request", remedy=_AGAIN)
+        request = parse_document(cls, read_text(path, limit=2**20), source=path, kind="a request", remedy=_AGAIN)
         try:
             verify(request.party, request.signature, _statement(request.name, request.party))
             if not is_authority(request.party.authority):

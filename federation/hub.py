@@ -14,11 +14,13 @@ from ..crypto.identity import Identity
 from ..proto import charter as charters
 from ..proto import files, ports
 from ..proto.charter import Charter, Party, Service
-from ..proto.config import LEDGER, SERVER, Terms, load_terms
+from ..proto.config import LEDGER, SERVER, Terms
 from ..proto.errors import BractError, Refused
 from ..proto.files import PathLike
 from ..proto.records import End
 from ..proto.schema import Frozen, parse_document, suggest
+from ..proto.settings import load_terms
+from ..proto.text import read_text
 from ..server.secret import ensure_secret
 from ..strategies import check_strategy, make_strategy
 from ..tasks import check_task
@@ -41,7 +43,7 @@ class Hub(Frozen):
     def read(cls, folder: Path) -> Self:
         if not (path := folder / FILE).exists():
             raise BractError(f"{folder} is not a hub.", INIT)
-        text = files.read_text(path, limit=2**21)
+        text = read_text(path, limit=2**21)
         return parse_document(cls, text, source=path, kind="a hub's file", remedy="Restore it from a backup.")
 
     def write(self, folder: Path) -> None:

@@ -8,12 +8,12 @@ from typing import TypeVar
 import grpc
 
 from ..crypto.identity import Identity
-from ..crypto.link import Link, printable
+from ..crypto.link import Link
 from ..proto import files
 from ..proto.bract_pb2 import AppendRequest, Page, ReadRequest, RestoreRequest
 from ..proto.bract_pb2_grpc import LedgerStub
 from ..proto.config import LEDGER
-from ..proto.errors import Refused
+from ..proto.errors import Refused, printable
 from ..proto.records import Record
 from ..proto.transcript import Transcript
 from .blocks import cosign

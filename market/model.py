@@ -9,9 +9,8 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from ..crypto.counts import Counts
-from ..crypto.link import printable
 from ..proto import files
-from ..proto.errors import BractError, Refused
+from ..proto.errors import BractError, Refused, printable
 from ..proto.schema import Frozen, parse_document
 from ..proto.trades import MOST_CLASSES
 from ..tasks.training import TableOptions
@@ -66,7 +65,7 @@ class Model:
     def rules(self) -> list[str]:
         """Of the first tree."""
         lines = self.forest.rules(self.brief.questions, self.brief.classes, self.counts)
-        return [line if line.isprintable() else "".join(map(printable, line)) for line in lines]
+        return [printable(line, None) for line in lines]
 
     def predict(self, path: Path, options: TableOptions) -> pd.DataFrame:
         sheet = Sheet.read(path, self.brief.target, options, labelled=False, texts=self.brief.texts)

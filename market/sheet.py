@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..crypto.fixed import Floats
-from ..crypto.link import printable
-from ..proto.errors import BractError
+from ..proto.errors import BractError, printable
 from ..proto.schema import suggest
 from ..proto.trades import MOST_CLASSES, MOST_COLUMNS, Schema
 from ..tasks.columns import is_text, kind_of, names_of, numbers_of

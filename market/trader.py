@@ -11,7 +11,7 @@ import grpc
 
 from ..clients.acceptance import Standing
 from ..crypto.identity import Identity, seal
-from ..crypto.link import Link, printable
+from ..crypto.link import Link
 from ..ledger.client import LedgerClient
 from ..ledger.log import Log
 from ..ledger.store import Store
@@ -20,7 +20,7 @@ from ..proto.bract_pb2_grpc import DepotStub
 from ..proto.charter import Charter, sha256
 from ..proto.config import SERVER
 from ..proto.contract import Deal
-from ..proto.errors import BractError, Refused, listed
+from ..proto.errors import BractError, Refused, listed, printable
 from ..proto.records import Founding
 from .depot import MOST_BYTES, PARCEL
 

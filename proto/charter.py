@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from . import files
+from . import text
 from .config import LEDGER, SERVER, SiteName, Terms
 from .errors import Refused
 from .schema import Frozen, parse_document
@@ -23,7 +23,7 @@ def sha256(data: bytes) -> str:
 
 def read_text(path: Path) -> str:
     """A charter's text as it was written, whatever a mail or an editor has done to its line ends."""
-    return files.read_text(path, limit=2**20).strip() + "\n"
+    return text.read_text(path, limit=2**20).strip() + "\n"
 
 
 class Party(Frozen):

@@ -34,3 +34,8 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     """Names for a sentence, however many there are."""
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def printable(text: str, most: int | None = 600) -> str:
+    """Another party's words, made safe for one line of a terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text[:most])

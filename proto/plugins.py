@@ -13,10 +13,10 @@ from pkgutil import resolve_name
 from types import FrameType, ModuleType
 from typing import Any, Generic, TypeVar, cast
 
-from . import files
 from .charter import sha256
 from .errors import BractError
 from .schema import suggest
+from .text import read_text
 
 Plugin = TypeVar("Plugin")
 _BRACT = Path(__file__).parent.parent
@@ -79,7 +79,7 @@ class Catalogue(Generic[Plugin]):
 
 def _run_file(path: Path, title: str) -> ModuleType:
     """Afresh each time, so that an edit counts at once. It can import the files beside it."""
-    source = files.read_text(path, limit=2**24)
+    source = read_text(path, limit=2**24)
     module = ModuleType(f"bract_plugin_{sha256(bytes(path.resolve()))[:16]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     if str(path.parent) not in sys.path:

@@ -106,7 +106,7 @@ def _distrusted(rounds: list[RoundSummary]) -> tuple[str, list[str], Tone]:
             opened = any(round.weights.values())
             if round.weights[site] < _LITTLE / len(present) if opened else site in round.notes:
                 slighted.setdefault(site, []).append(round)
-    often = [site for site in slighted if len(slighted[site]) >= _OFTEN * heard[site]]
+    often = [site for site in slighted if len(slighted[site]) >= max(_OFTEN * heard[site], min(2, heard[site]))]
     often.sort(key=lambda site: -len(slighted[site]))
     details = [
         f"{site} had little or no weight in {len(slighted[site]):,} of {heard[site]:,} rounds. "

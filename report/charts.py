@@ -48,7 +48,7 @@ def error_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     axes.plot(numbers, medians, color="black", marker=marker, linewidth=4, alpha=0.4, zorder=1.5, label="median")
     _legend(axes)
     axes.set(xlabel="round", ylabel="validation error")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     return _svg(axes)
 
 
@@ -67,9 +67,10 @@ def weight_chart(rounds: list[RoundSummary], sites: list[str]) -> str:
     )
     axes.set_yticks(range(len(sites)), [*map(_short, sites)])
     axes.set(xlabel="round")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    percent = PercentFormatter(1, decimals=int(len(sites) > 20))
     axes.figure.colorbar(
-        image, format=PercentFormatter(1), ticks=MaxNLocator(4), label="share of the sum", location="top", aspect=40
+        image, format=percent, ticks=MaxNLocator(4), label="share of the sum", location="top", aspect=40
     )
     return _svg(axes)
 

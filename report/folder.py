@@ -11,6 +11,7 @@ from ..proto.cleaning import Cleaning
 from ..proto.confusion import Confusion
 from ..proto.preview import Preview
 from ..proto.schema import Model, parse_document
+from ..proto.text import read_text
 from .baselines import Baselines
 from .summary import RoundSummary, Summary, summarise, summarise_round
 
@@ -27,7 +28,7 @@ def read_each(kind: type[Model], name: str, site_folders: Mapping[str, Path]) ->
 def stored_summary(folder: Path) -> Summary | None:
     if not (path := folder / SUMMARY).exists():
         return None
-    text = files.read_text(path, limit=2**28)
+    text = read_text(path, limit=2**28)
     return parse_document(Summary, text, source=path, kind="a run's summary", remedy="Remove it.")
 
 

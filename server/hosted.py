@@ -9,11 +9,10 @@ import time
 from collections.abc import Iterable
 
 from ..crypto.identity import verify
-from ..crypto.link import printable
 from ..proto import steps
 from ..proto.blobs import Payload
 from ..proto.charter import Party
-from ..proto.errors import BractError, Refused
+from ..proto.errors import BractError, Refused, printable
 from ..proto.flower import Grid, Message, node_id, stamp
 from ..proto.steps import Step
 from ..proto.transcript import Transcript

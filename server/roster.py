@@ -7,11 +7,10 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..crypto.link import printable
 from ..ledger.client import LedgerClient
 from ..proto import flower, steps
 from ..proto.blobs import Payload, digest_of
-from ..proto.errors import Refused, listed
+from ..proto.errors import Refused, listed, printable
 from ..proto.flower import Message, Post, node_id
 from ..proto.steps import Step
 from ..strategies import rules

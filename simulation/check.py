@@ -8,10 +8,11 @@ import pandas as pd
 import torch
 
 from ..proto.charter import Charter
-from ..proto.config import Config, SiteConfig, TaskChoice, load_config, load_terms
+from ..proto.config import Config, SiteConfig, TaskChoice
 from ..proto.errors import BractError, listed
 from ..proto.files import PathLike
 from ..proto.schema import validate
+from ..proto.settings import load_config, load_terms
 from ..tasks import faults_of, make_task
 from ..tasks.cleaner import Cleaner
 from ..tasks.columns import is_text, names_of, numbers_of, read_sheet

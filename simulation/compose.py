@@ -13,8 +13,9 @@ from pathlib import Path
 from ..audit import audit
 from ..ledger import store as stores
 from ..ledger.store import Store
-from ..proto.config import LEDGER, SERVER, Config, load_config
+from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
+from ..proto.settings import load_config
 from ..report.folder import REPORT, stored_summary
 from .collector import Collector
 from .progress import Progress, stalled

@@ -7,10 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ..crypto.link import printable
 from ..proto.cleaning import Cleaning
 from ..proto.config import Config
-from ..proto.errors import BractError, listed
+from ..proto.errors import BractError, listed, printable
 from ..report.folder import REPORT
 from ..report.summary import RoundSummary, Summary, grouped
 

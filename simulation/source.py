@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..proto.config import LEDGER, SERVER, Config, changed, config_of, load_config
+from ..proto.config import LEDGER, SERVER, Config
 from ..proto.errors import BractError
+from ..proto.settings import changed, config_of, load_config
 from ..report.folder import ROUNDS
 
 CONFIGURATION = "federation.toml"

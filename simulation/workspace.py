@@ -14,6 +14,7 @@ from ..proto import files
 from ..proto.errors import BractError
 from ..proto.plugins import PluginFault
 from ..proto.schema import Frozen, parse_document
+from ..proto.text import read_text
 from .roles import Stage
 
 _RESUME = "resume.json"
@@ -39,9 +40,7 @@ class Workspace:
         if not (path := run / _RESUME).is_file():
             return None
         remedy = "For a new run, choose a new folder with --out."
-        pointer = parse_document(
-            _Pointer, files.read_text(path, limit=2**20), source=path, kind="Bract's", remedy=remedy
-        )
+        pointer = parse_document(_Pointer, read_text(path, limit=2**20), source=path, kind="Bract's", remedy=remedy)
         if not os.access((root := Path(tempfile.gettempdir(), pointer.name)) / "stage.json", os.W_OK):
             raise BractError(f"The run in {run} cannot go on, since its keys are no longer in {root}.", remedy)
         return cls(root)

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ..proto.errors import BractError, listed
-from ..proto.files import PACKED, read_text
+from ..proto.text import PACKED, read_text
 from .training import TableOptions
 
 Lines = Iterator[tuple[int, Sequence[str]]]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bract.proto.config import load_config
+from bract.proto.settings import load_config
 from bract.simulation.arena.bout import Bout
 
 

@@ -11,8 +11,8 @@ from torch import nn
 
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
-from bract.proto.config import load_config
 from bract.proto.records import Outcome, Weighing
+from bract.proto.settings import load_config
 from bract.simulation.arena.ring import Ring
 from bract.simulation.survey import surveyed
 from bract.tasks.supervised import Classifier

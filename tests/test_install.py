@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(
 UV = Path(sys.executable).with_name("uv")
 AS_ELSEWHERE = """
 import multiprocessing, os
-del os.memfd_create
+vars(os).pop("memfd_create", None)
 real = multiprocessing.get_context
 multiprocessing.get_context = lambda method=None: real("spawn" if method == "fork" else method)
 """
@@ -30,9 +30,9 @@ def test_the_demo_runs_from_an_install(tmp_path, source):
 
     run(UV, "venv", "--python", os.environ.get("BRACT_TEST_PYTHON", sys.executable), "venv")
     if source == "wheel":
-        run("git", "clone", "--quiet", ROOT, "clone"), run(UV, "build", "--wheel", "--out-dir", ".", "clone")
+        run("git", "clone", "--quiet", ROOT, "clone"), run(UV, "build", "--quiet", "--wheel", "--out-dir", ".", "clone")
     package = next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}")
-    run(UV, "pip", "install", "--python", "venv", package)
+    run(UV, "pip", "install", "--quiet", "--python", "venv", package)
     if source == "git":
         (next(tmp_path.glob("venv/lib/*/site-packages")) / "elsewhere.pth").write_text(
             f"import os; exec({AS_ELSEWHERE!r}, {{}})"

@@ -14,7 +14,7 @@ import pytest
 import typer
 
 from bract.cli.main import app
-from bract.proto.config import load_terms
+from bract.proto.settings import load_terms
 from bract.simulation import DEMO, simulate
 from bract.strategies import check_strategy
 from bract.tasks import TASKS, options_of
@@ -148,8 +148,9 @@ GIVEN = {
 
 @pytest.mark.skipif(not os.environ.get("BRACT_TEST_MANUAL"), reason="it takes minutes: set BRACT_TEST_MANUAL=1")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python", "toml")], ids=lambda p: p.stem)
-def test_a_pages_examples_run(page, tmp_path):
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     """On small made-up data, and with two rounds."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     GIVEN.get(page.stem, bool)(tmp_path)
     (shim := tmp_path / ".bin" / "bract").parent.mkdir()
     shim.write_text(QUICK.format(bract=shlex.quote(BRACT[0]))), shim.chmod(0o755)
@@ -163,7 +164,7 @@ def test_a_pages_examples_run(page, tmp_path):
 
     for kind, text in blocks(page, "sh", "python", "toml"):
         named = re.match(r"# (\w+\.(py|toml))\b", text)
-        (path := tmp_path / (named[1] if named else f"example.{kind}")).write_text(text)
+        (path := tmp_path / (named[1] if named else f"example.{kind.replace('python', 'py')}")).write_text(text)
         if kind == "toml" and not re.search(r"^\[(solutions|superlink)", text, re.MULTILINE):
             check_strategy(load_terms(path), tmp_path)
         elif kind == "python" and not named:

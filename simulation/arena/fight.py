@@ -37,7 +37,7 @@ class _Contender(Rereader):
     forge_offered: Callable[[str, int], Floats] | None = None
 
     def __init__(self, name: str, bout: Bout, conduct: Conduct) -> None:
-        self._trained: dict[int, Floats] = {}
+        self._trained: dict[object, Floats] = {}
         super().__init__(bout.tournament, name, bout.config, conduct, bout.home)
 
     def train(self, model: bytes, round: int, typical_size: float | None) -> Floats:
@@ -50,9 +50,9 @@ class _Contender(Rereader):
 
     def own(self, model: bytes, round: int, typical_size: float | None) -> Floats:
         """Trained once, for the attackers to see and for the site to send."""
-        if round not in self._trained:
-            self._trained = {round: super().train(model, round, typical_size)}
-        return self._trained[round]
+        if (key := (round, self.limits(round))) not in self._trained:
+            self._trained = {key: super().train(model, round, typical_size)}
+        return self._trained[key]
 
 
 class _Fight:

@@ -17,10 +17,11 @@ from rich.progress import Progress
 
 from ...proto import files
 from ...proto.claim import claimed
-from ...proto.config import ARENA, Config, Count, StrategyChoice, load_config, load_table
+from ...proto.config import Config, Count, StrategyChoice
 from ...proto.errors import BractError, Unsupported
 from ...proto.files import PathLike
 from ...proto.schema import Options, suggest, validate
+from ...proto.settings import ARENA, load_config, load_table
 from ...strategies import STRATEGIES, check_strategy
 from ..attacks import ATTACKS
 from ..rivals import RIVALS, rival

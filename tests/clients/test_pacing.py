@@ -10,9 +10,9 @@ import torch
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.clients.reputation import View, discrepancy, distances, fuse, movement, reputation
-from bract.proto.config import load_config
 from bract.proto.errors import Refused
 from bract.proto.records import Entry, Intake, Offer, Opening, Outcome, Weighing
+from bract.proto.settings import load_config
 from bract.proto.transcript import Transcript
 from bract.simulation.arena.ring import Ring
 from bract.strategies import make_strategy

@@ -14,9 +14,9 @@ from bract.ledger.service import Ledger
 from bract.ledger.store import Store
 from bract.proto import steps
 from bract.proto.charter import sha256
-from bract.proto.config import load_config
 from bract.proto.errors import BractError, Refused
 from bract.proto.records import Code, Founding, Intake, Opening, Vote
+from bract.proto.settings import load_config
 from bract.proto.steps import Step
 from bract.strategies import chartered_strategy
 from bract.strategies.referee import Referee

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bract.proto.config import load_config, parse_setting
 from bract.proto.errors import BractError
+from bract.proto.settings import load_config, parse_setting
 from bract.strategies import make_strategy
 from bract.tasks import make_task
 

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bract.proto.config import Split, load_config
+from bract.proto.config import Split
+from bract.proto.settings import load_config
 from bract.report.baselines import Baselines
 from bract.simulation import baselines
 from bract.tasks.split import deal

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from bract.audit import audit
 from bract.proto.errors import BractError
 from bract.simulation import DEMO, simulate
 from bract.simulation.check import check
@@ -25,7 +26,8 @@ def test_a_folder_of_unlike_files_gives_a_model_and_every_answer(tmp_path):
     (folder / "README.txt").write_text("Three meters.")
     run = simulate(folder, out=tmp_path / "run", settings={"rounds": 2, "task.hidden": 8, "task.steps": 4}, quiet=True)
     assert [*run.summary.baselines.gains(run.summary.metrics)] == ["b", "Trade-2016", "plant"]
-    assert all(site.metrics["mae"] < 1.3 * site.metrics["naive_mae"] for site in run.summary.sites.values())
+    assert audit(run.folder).log.charter.terms.task.options["resample"] == "2h"
+    assert all(site.metrics["r2"] > 0 for site in run.summary.sites.values())
     assert not [each for each in report(run.folder) if each.answer.startswith("Not ")]
 
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from bract.audit import audit
 from bract.decisions import export, predict
 from bract.decisions.prediction import as_csv
-from bract.proto.config import load_terms
 from bract.proto.errors import BractError
 from bract.proto.records import Opening
+from bract.proto.settings import load_terms
 from bract.simulation import simulate
 from bract.tasks import Turn, check_task, make_task
 from bract.tasks.tabular.scaling import Moments, sums_of

@@ -15,7 +15,7 @@ client = ClientApp()
 
 @cache
 def demo():
-    from bract.proto.config import load_config
+    from bract.proto.settings import load_config
     from bract.simulation import DEMO
     from bract.tasks import make_task
 
