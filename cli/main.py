@@ -1,5 +1,6 @@
 """The commands. Each imports its work only when it runs, so that `--help` is quick."""
 
+import io
 import os
 import signal
 import sys
@@ -133,6 +134,8 @@ def report(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop in good order, as on Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Bract says what went wrong, and a port scan is not news
     # Left alone, torch's idle threads spin so long that they starve a shared machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
