@@ -10,6 +10,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from bract.decisions import predict
 from bract.simulation import simulate
 
 
@@ -22,12 +23,25 @@ def ratios(files, settings):
     return {name: site.metrics["mae"] / site.metrics["naive_mae"] for name, site in summary.sites.items()}, summary
 
 
+def coverage(source, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        run = simulate(source, out=folder, settings=seed, baselines=False, quiet=True)
+        for wanted in (0.9, 0.5):
+            held = [
+                predict(run.folder, file, settings={"coverage": wanted})["coverage"][0] for file in source.glob("*.csv")
+            ]
+            print(f"Intervals for {wanted:.0%} hold {statistics.fmean(held):.1%} ({min(held):.1%} to {max(held):.1%}).")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--coverage", action="store_true", help="only measure the forecasts' intervals")
     arguments = parser.parse_args()
     files, seed = sorted(arguments.folder.resolve().glob("*.csv")), {"seed": arguments.seed}
+    if arguments.coverage:
+        return coverage(arguments.folder, seed)
     scarce = seed | {"task.history": "8w"}
 
     whole, summary = ratios(files, seed)
@@ -41,7 +55,7 @@ def main():
     means = [statistics.fmean(each.values()) for each in (whole, together, alone)]
     print(f"{'mean':12}{means[0]:9.3f}{'':8}{means[1]:9.3f}{means[2]:7.3f}")
     wins = sum(together[site] < alone[site] for site in alone)
-    print(
+    return print(
         f"All data took {summary.seconds:.0f} s. With 8 weeks, federated beats alone at {wins} of {len(files)} sites."
     )
 

@@ -22,7 +22,6 @@ from bract.audit import audit
 from bract.clients.conduct import Conduct
 from bract.clients.learner import Learner
 from bract.decisions import decide, export, predict
-from bract.proto.errors import Unsupported
 from bract.proto.settings import load_config
 from bract.simulation.survey import surveyed
 
@@ -63,12 +62,9 @@ def row(task, rows):
     given = ["--task", file] * bool(file)
     whole, training = timed("simulate", config, "--out", "run"), seconds(bare, config) / min(5, os.cpu_count())
     cells = [f"{whole:.1f}, of which {training:.1f}", f"{timed('audit', 'run'):.1f}, {seconds(audit, 'run'):.2f}"]
-    try:
-        call = seconds(predict, "run", data, task=file, out="call.csv")
-        command = timed("predict", "run", data, "--out", "command.csv", *given)
-        cells.append(f"{command:.1f}, {call:.2f}" + (f" ({command / python(COPY, data):.1f}x)" if data.suffix else ""))
-    except Unsupported:
-        cells.append("")
+    call = seconds(predict, "run", data, task=file, out="call.csv")
+    command = timed("predict", "run", data, "--out", "command.csv", *given)
+    cells.append(f"{command:.1f}, {call:.2f}" + (f" ({command / python(COPY, data):.1f}x)" if data.suffix else ""))
     call = seconds(export, "run", "call.onnx", data=data, task=file)
     command = timed("export", "run", "--data", data, *given)
     cells.append(f"{command:.1f}, {call:.1f} ({command / python(LAYER):.1f}x)")

@@ -12,7 +12,6 @@ from ..proto.confusion import Confusion
 from ..proto.preview import Preview
 from ..proto.schema import Model, parse_document
 from ..proto.text import read_text
-from .baselines import Baselines
 from .summary import RoundSummary, Summary, summarise, summarise_round
 
 ROUNDS, SUMMARY, REPORT = "rounds.jsonl", "summary.json", "report.html"
@@ -43,15 +42,15 @@ def write(
     files.write(out / SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
 
 
-def publish(own: Path, *, out: Path, site: str | None = None, baselines: Baselines | None = None) -> Summary:
+def publish(own: Path, *, out: Path, site: str | None = None) -> Summary:
     """Audit a party's own copy of an ended run, and report on it. Only a site's own report plots its data."""
     audited = audit(own)
     rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
     folders = {site: own} if site else {}
     at_sites = read_each(Cleaning, files.CLEANING, folders), read_each(Confusion, files.CONFUSION, folders)
     summary = summarise(audited.log, rounds, {}, *at_sites)
-    if baselines := baselines or (site and (kept := stored_summary(out)) and kept.baselines) or None:
-        summary = summary.model_copy(update={"baselines": baselines})
+    if kept := stored_summary(out):  # `bract report` may have added a site's baseline
+        summary = summary.model_copy(update={"baselines": kept.baselines})
     write(out, audited.log, summary, rounds, read_each(Preview, files.PREVIEW, folders), str(audited))
     why = f", since its rounds kept being {rounds[-1].verdict}: {rounds[-1].reason}" * (summary.status == "stopped")
     if summary.gate:

@@ -8,9 +8,10 @@ from ..audit import audit
 from ..crypto import identity
 from ..proto.config import SERVER, Config, SiteConfig
 from ..proto.errors import BractError
-from ..proto.files import PathLike
+from ..proto.files import PREVIEW, PathLike
+from ..proto.preview import Preview
 from ..report.answers import Answer, answers
-from ..report.folder import REPORT, publish, stored_summary
+from ..report.folder import REPORT, SUMMARY, publish, read_each, stored_summary, write
 from ..report.summary import summarise_round
 from ..tasks import own_options
 from .baselines import run_baselines
@@ -24,18 +25,23 @@ def report(
     With a site's `data`, and the `settings` that it is read by, also train on that alone, and redraw the page.
     """
     audited, folder = audit(run), Path(run) if Path(run).is_dir() else Path(run).parent
-    charter, summary, baselines = audited.log.charter, stored_summary(folder), None
+    charter = audited.log.charter
     if charter.terms.market:
         raise BractError(f"{folder} is of a data market.", f"Each purchase's folder has its own {REPORT}.")
     keeper = identity.Identity.read(folder).name if (folder / identity.FILE).exists() else None
     site = keeper if keeper in charter.members else None
-    if data:
-        if not site:
-            raise BractError(f"{folder} is not a site's folder.", "For a simulation, run it with --baselines.")
+    if data and not site:
+        raise BractError(f"{folder} is not a site's folder.", "For a simulation, run it with --baselines.")
+    copy = folder / SERVER if (folder / SERVER).is_dir() else folder
+    summary = stored_summary(folder) or publish(copy, out=folder, site=site)
+    if summary.fingerprint != charter.run:
+        raise BractError(f"{folder / SUMMARY} is of another run than the ledger beside it.", "Remove it.")
+    if data and site:
         own = SiteConfig(data=Path(data).absolute(), device=device, **own_options(charter.terms.task, settings or {}))
-        baselines = run_baselines(Config.model_construct(**dict(charter.terms), sites={site: own}), Path.cwd())
-    if baselines or not (summary and summary.fingerprint == charter.run and (folder / REPORT).exists()):
-        copy = folder / SERVER if (folder / SERVER).is_dir() else folder
-        summary = publish(copy, out=folder, site=site, baselines=baselines)
+        alone = run_baselines(Config.model_construct(**dict(charter.terms), sites={site: own}), Path.cwd())
+        summary = summary.model_copy(update={"baselines": alone})
     rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
+    if data or not (folder / REPORT).exists():
+        previews = read_each(Preview, PREVIEW, {site: folder} if site else {})
+        write(folder, audited.log, summary, rounds, previews, str(audited))
     return answers(summary, rounds, str(audited))

@@ -206,7 +206,9 @@ class Task(ABC, Generic[Data]):
 
     def pooled(self, parts: Sequence[Data]) -> Data:
         """All sites' training data as one, on which a round takes as many examples as all the sites' rounds do."""
-        raise Unsupported("This task's data cannot be pooled.", "Give the task a method `pooled`, or drop --baselines.")
+        raise Unsupported(
+            "This task's data cannot be pooled.", "Give the task a method `pooled`, or use --no-baselines."
+        )
 
     def tampered(self, data: Data, factor: float) -> Data:
         """`data` with its training targets multiplied by `factor`; or, if they are classes, wrong that much."""

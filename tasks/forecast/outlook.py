@@ -43,12 +43,13 @@ def outlook(model: nn.Module, path: Path, options: ForecastOptions, device: torc
     if band is None:
         _logger.warning("%s is too short to show the model's errors. For an interval, give a week more.", path)
     below, above = np.full((2, len(forecast)), math.nan) if band is None else band[:, 0]
+    floor = np.minimum(forecast, 0) if series.min() >= 0 else -math.inf
     digits = 5 - math.floor(math.log10(data.unit))
     return pd.DataFrame(
         {
             "time": readings.clock.own(pd.DatetimeIndex(data.series.index[origin:])),
             "forecast": forecast.round(digits),
-            "lower": (forecast + below).round(digits),
+            "lower": np.maximum(forecast + below, floor).round(digits),
             "upper": (forecast + above).round(digits),
             "coverage": round(coverage, 3),
         }

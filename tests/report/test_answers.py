@@ -42,6 +42,13 @@ def test_a_real_site_learns_whether_joining_helped_it(undisturbed, tmp_path):
     assert report(site)[1] == helped and (site / "report.html").exists()
 
 
+def test_drawing_a_lost_page_again_keeps_the_summary(finished, tmp_path):
+    run = shutil.copytree(finished.folder, tmp_path / "run")
+    (run / "report.html").unlink()
+    assert report(run)[-1].answer == "Yes" and (run / "report.html").exists()
+    assert (run / "summary.json").read_bytes() == (finished.folder / "summary.json").read_bytes()
+
+
 def test_a_simulations_page_follows_the_run_and_then_stops_reloading(tmp_path, monkeypatch):
     monkeypatch.setattr(live, "SECONDS", 0)
     page, seen = tmp_path / "run" / "report.html", []

@@ -73,7 +73,7 @@ def test_pooling_keeps_every_row_and_attacks_give_no_row_a_label_that_it_lacked(
 def test_a_wild_cell_does_not_set_its_features_scale(tmp_path):
     table = rings()
     table.loc[::200, "across"] = -9999
-    task, data = loaded(table, tmp_path)
+    task, data = loaded(table, tmp_path, missing=[])
     (model := task.model()).fit_scaling(data.train.features)
     assert [model.scaling[0, 0].sinh(), model.scaling[1, 0].exp()] == pytest.approx([1013, 5.6], abs=0.5)
 

@@ -112,7 +112,7 @@ def test_a_packed_file_with_a_title_semicolons_and_other_letter_case_reads_alike
     (tmp_path / "tracks.csv.gz").write_bytes(packed := gzip.compress(text.encode()))
     assert torch.equal(task.load(tmp_path / "tracks.csv.gz", CPU).traffic.places, plain.traffic.places)
     (tmp_path / "tracks.csv.gz").write_bytes(packed[:-40])
-    with pytest.raises(BractError, match="not a whole gzip"):
+    with pytest.raises(BractError, match=r"not a whole \.gz file"):
         task.load(tmp_path / "tracks.csv.gz", CPU)
 
 
