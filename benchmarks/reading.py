@@ -1,4 +1,4 @@
-"""Reading a series in each format, beside pandas reading the same clean file; and `bract check`, beside importing torch.
+"""Reading a series in each format, beside pandas on the same clean file; and `bract check`, beside importing torch.
 
 The series is in local time, so Bract's side also finds its clock changes.
 """

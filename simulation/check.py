@@ -13,11 +13,11 @@ from ..proto.errors import BractError, listed
 from ..proto.files import PathLike
 from ..proto.schema import validate
 from ..proto.settings import load_config, load_terms
-from ..tasks import faults_of, make_task
+from ..tasks import check_task, faults_of, make_task
 from ..tasks.cleaner import Cleaner
 from ..tasks.columns import is_text, names_of, numbers_of, read_sheet
 from ..tasks.forecast.options import ForecastOptions, spelt
-from ..tasks.forecast.series import read_readings
+from ..tasks.forecast.series import read_readings, step_for
 from ..tasks.forecast.windows import cut
 from ..tasks.guess import guess_task
 from ..tasks.table import column_key
@@ -41,11 +41,12 @@ def check(
     choice = validate(TaskChoice, given | own, where="task")
     if choice.is_file and "name" not in own and not home:
         raise BractError("The charter's task is a file, and Bract runs none that a charter names.", "Install it.")
-    home = Path.cwd() if "name" in own or not home else home
-    choice = surveyed(Config(task=choice, sites={"site": SiteConfig(data=path)}), home).task
-    task, facts = make_task(choice, home=home), {"Task": choice.name}
-    if isinstance(task.options, ForecastOptions):
-        return facts | dict(_series(path, task.options))
+    home = Path.cwd() if "name" in own else home
+    facts = {"Task": choice.name}
+    if isinstance(options := check_task(choice, home), ForecastOptions):
+        return facts | dict(_series(path, options, may_lengthen=bool(home) and "resample" not in choice.options))
+    choice = surveyed(Config(task=choice, sites={"site": SiteConfig(data=path)}), home or Path.cwd()).task
+    task = make_task(choice, home=home)
     if isinstance(task.options, ColumnOptions):
         facts |= _columns(path, task.options)
     elif classes := getattr(task.options, "classes", None):
@@ -69,7 +70,7 @@ def _chosen(data: Path, config: Path) -> tuple[dict[str, Any], Path | None]:
     return table | own, config.absolute().parent
 
 
-def _series(path: Path, options: ForecastOptions) -> Facts:
+def _series(path: Path, options: ForecastOptions, *, may_lengthen: bool) -> Facts:
     readings = read_readings(path, options, cleaner := Cleaner())
     times, values, spacing = readings.kept["time"].sort_values(), readings.kept["value"], readings.spacing
     first, last = readings.clock.own(pd.DatetimeIndex(times.iloc[[0, -1]]))
@@ -83,6 +84,8 @@ def _series(path: Path, options: ForecastOptions) -> Facts:
         "Repeats",
         f"{count:,} times have a second value, and get the mean" if (count := times.duplicated().sum()) else "none",
     )
+    if may_lengthen:  # as a simulation would
+        options = options.model_copy(update={"resample": max(options.resample, step_for(spacing) or options.resample)})
     series = readings.series(options.resample)
     yield "Steps", f"{len(series):,} of {spelt(options.resample)}, each the mean of its readings"
     try:

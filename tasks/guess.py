@@ -2,10 +2,12 @@
 
 from collections.abc import Container
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from ..proto.errors import BractError
-from .table import named, read_table
+from .formats import read_lines
+from .table import column_key
 from .training import TableOptions
 from .trajectory.tracks import COLUMNS
 
@@ -17,6 +19,7 @@ def guess_task(data: Path, options: Container[str]) -> str:
     if "target" in options:
         return "tabular"
     with suppress(BractError):  # the task's own reading will say what is wrong
-        if {*COLUMNS} <= named(read_table(data, TableOptions()), COLUMNS).spelt.keys():
+        top = islice(read_lines(data, TableOptions(), "")[1], 50)
+        if any({*COLUMNS} <= {*map(column_key, row)} for _, row in top):
             return "trajectory"
     return "forecast"
