@@ -13,6 +13,8 @@ _LITTLE = 0.1
 """Of an even share."""
 _OFTEN = 0.25
 """Of a site's rounds."""
+_EVEN = 0.5
+"""In points of accuracy, or percent of the error."""
 _MOST_NAMED, _MOST_EXPLAINED = 4, 2
 _PENDING = "The sites test the model when the run has ended."
 
@@ -82,6 +84,8 @@ def _against_alone(summary: Summary) -> tuple[str, list[str], Tone]:
     metric = baselines.metric.upper() if len(baselines.metric) < 5 else baselines.metric
     detail = f"At {where}, the {metric} is {baselines.amount(usual)} {'better' if usual > 0 else 'worse'}"
     answer, tone = _tally([*gains], behind)
+    if max(map(abs, gains.values())) < _EVEN:
+        answer, tone = "About the same", "plain"
     return answer, [f"{detail} than by training alone.", *_except([*gains], behind)], tone
 
 
@@ -94,7 +98,7 @@ def _tally(sites: list[str], behind: list[str]) -> tuple[str, Tone]:
 
 
 def _except(sites: list[str], behind: list[str]) -> list[str]:
-    return [f"Not at {listed(behind, _MOST_NAMED)}."] if behind and behind != sites else []
+    return [f"It is no better at {listed(behind, _MOST_NAMED)}."] if behind and behind != sites else []
 
 
 def _distrusted(rounds: list[RoundSummary]) -> tuple[str, list[str], Tone]:
@@ -116,7 +120,8 @@ def _distrusted(rounds: list[RoundSummary]) -> tuple[str, list[str], Tone]:
     if often[_MOST_EXPLAINED:]:
         details.append(f"So had {listed(often[_MOST_EXPLAINED:], _MOST_NAMED)}.")
     if seldom := [site for site in slighted if site not in often]:
-        details.append(f"In a few rounds, {listed(seldom, _MOST_NAMED)} had little or no weight.")
+        count = len({round.round for site in seldom for round in slighted[site]})
+        details.append(f"{listed(seldom, _MOST_NAMED)} had little or no weight in {count:,} round{'s' * (count > 1)}.")
     if often:
         return f"{len(often)} sites" if often[_MOST_EXPLAINED:] else listed(often), details, "bad"
     return "Nobody for long" if seldom else "Nobody", details or ["Every site counted in each of its rounds."], "good"

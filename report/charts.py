@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import AutoDateLocator, DateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -101,8 +101,8 @@ def preview_chart(preview: Preview) -> str:
     axes.plot(times, preview.predicted, color="#1a8f4a", linewidth=1.3, label="forecast")
     _legend(axes)
     axes.set(ylabel=preview.label[:24])
-    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=6))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(DateFormatter("%d %b" if times[-1] - times[0] > 4 else "%d %b\n%H:%M"))  # type: ignore[no-untyped-call]
     return _svg(axes)
 
 

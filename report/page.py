@@ -8,7 +8,7 @@ from ..proto.errors import listed
 from ..proto.preview import Preview
 from . import charts
 from .answers import answers
-from .summary import RoundSummary, Summary
+from .summary import RoundSummary, Summary, figure
 from .templates import TEMPLATES
 from .timeline import spells
 
@@ -35,6 +35,7 @@ def render(
             terms=log.charter.terms,
             summary=summary,
             reloads=reloads,
+            figure=figure,
             answers=answers(summary, rounds, audited),
             rounds=rounds,
             recent=[(round, _grouped(round)) for round in reversed(recent)],

@@ -82,6 +82,11 @@ class Summary(Frozen):
         return grouped({name: site.cleaning for name, site in self.sites.items()})
 
 
+def figure(value: float) -> str:
+    """A metric as people read it: four digits, and no exponent for a large one."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def grouped(cleanings: Mapping[str, Cleaning | None]) -> list[tuple[str, str]]:
     """Sites, and what cleaning did at each of them, where it did something."""
     groups: dict[str, list[str]] = {}

@@ -72,7 +72,7 @@ def _chosen(data: Path, config: Path) -> tuple[dict[str, Any], Path | None]:
 
 def _series(path: Path, options: ForecastOptions, *, may_lengthen: bool) -> Facts:
     readings = read_readings(path, options, cleaner := Cleaner())
-    times, values, spacing = readings.kept["time"].sort_values(), readings.kept["value"], readings.spacing
+    times, values, spacing = readings.kept["time"], readings.kept["value"], readings.spacing
     first, last = readings.clock.own(pd.DatetimeIndex(times.iloc[[0, -1]]))
     gaps = (steps := times.diff())[steps > 1.5 * spacing]
     yield "Rows", f"{readings.rows:,}, with {len(values):,} readings"

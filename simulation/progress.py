@@ -11,7 +11,7 @@ from ..proto.cleaning import Cleaning
 from ..proto.config import Config
 from ..proto.errors import BractError, listed, printable
 from ..report.folder import REPORT
-from ..report.summary import RoundSummary, Summary, grouped
+from ..report.summary import RoundSummary, Summary, figure, grouped
 
 _DEEDS = {
     "tamper": "tampers with its data, raising its training targets by 30%",
@@ -73,14 +73,14 @@ class Progress:
         metrics = list(dict.fromkeys(name for site in summary.sites.values() for name in site.metrics))
         table = _table("site", ("weight", *metrics))
         for name, site in summary.sites.items():
-            figures = (f"{site.metrics[metric]:.4g}" if metric in site.metrics else "-" for metric in metrics)
+            figures = (figure(site.metrics[metric]) if metric in site.metrics else "-" for metric in metrics)
             table.add_row(f"{name} ({site.attack})" if site.attack else name, f"{site.weight:.1%}", *figures)
         self._console.width = 1000  # a table is never squeezed
         self._console.print(table)
         if baselines := summary.baselines:
             table = _table(baselines.metric, baselines.headings)
             for name, values in baselines.rows(summary.metrics).items():
-                table.add_row(name, *(f"{value:.4g}" for value in values))
+                table.add_row(name, *map(figure, values))
             self._console.print(table, baselines.verdict(summary.metrics))
         if summary.gate:
             self._console.print(summary.gate_verdict, style=None if summary.gate.passed else "yellow")

@@ -1,6 +1,7 @@
 """`simulate`: a federation as separate processes on this machine, over the same sockets as a real one."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +21,7 @@ from ..report.folder import ROUNDS
 from ..report.live import to_file
 from ..report.summary import RoundSummary, Summary
 from ..strategies import check_strategy
+from ..tasks.forecast.options import ForecastOptions
 from .baselines import run_baselines
 from .collector import Collector
 from .engines import fitted, own_host
@@ -96,7 +98,7 @@ def simulate(
                 progress.interrupted(summary, folder)
         for party in (LEDGER, SERVER, *federation.sites):
             if failure := workspace.failure(party):
-                raise failure
+                raise _for_site(failure, party)
         if baselines and summary and summary.status == "finished":
             progress.baselines(folder)
             summary = collector.collect(folder, run_baselines(federation, home))
@@ -106,6 +108,13 @@ def simulate(
     if summary.status == "stopped":
         raise stalled(collector.rounds, folder)
     return Run(folder, summary, collector.rounds)
+
+
+def _for_site(failure: BractError, site: str) -> BractError:
+    """Where an option for reading would mend it, the other sites' files may not want that option."""
+    if (option := re.search(r"\btask\.(\w+)", failure.remedy)) and option[1] in ForecastOptions.reading:
+        return BractError(failure.cause, f"{failure.remedy} For this site alone, that is sites.{site}.{option[1]}.")
+    return failure
 
 
 @contextmanager

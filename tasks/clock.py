@@ -14,39 +14,50 @@ _RULES = (
     *("Asia/Jerusalem", "Asia/Beirut", "Africa/Cairo"),
 )
 """One zone for each set of days and hours at which clocks change. Their offsets from UTC play no part."""
-_OFFSET = re.compile(r"\d:\d\d[\d:.]* ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])(\d\d)(?::?(\d\d))?)$", re.IGNORECASE)
+_OFFSET = re.compile(
+    r"\d:\d\d[\d:.]* ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])([01]\d)(?::?([0-5]\d))?)(?:$| - )", re.IGNORECASE
+)
 _HOUR = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
 class Clock:
-    """How a file tells the time. Steady time is UTC if the file gives offsets, and else its winter time."""
+    """How a file tells the time. Steady time is its winter time."""
 
     zone: tzinfo | None = None
-    winter: timedelta | None = None
-    """The zone's offset in winter, if the file's times have no offset and yet follow the zone's changes."""
+    winter: timedelta = timedelta()
+    """Steady time's offset from UTC."""
+    has_offsets: bool = False
 
     def own(self, steady: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """Steady times as the file would give them."""
         if self.zone is None:
             return steady
-        local = (steady - (self.winter or timedelta())).tz_localize("UTC").tz_convert(self.zone)
-        return local if self.winter is None else local.tz_localize(None)
+        local = (steady - self.winter).tz_localize("UTC").tz_convert(self.zone)
+        return local if self.has_offsets else local.tz_localize(None)
 
     def __str__(self) -> str:
-        if self.winter is not None:
+        if self.has_offsets:
+            return f"with offsets, shown in the last one, {self.zone}"
+        if self.zone:
             return f"local, with clock changes on the days and hours of {self.zone}"
-        return f"with offsets, the last {self.zone}" if self.zone else "no offsets, and no clock change"
+        return "no offsets, and no clock change"
 
 
-def steadied(times: "pd.Series[pd.Timestamp]", last: str) -> "tuple[pd.Series[pd.Timestamp], Clock]":
-    """`times` are in the file's order, and `last` is the latest as the file spells it.
+def steadied(times: "pd.Series[pd.Timestamp]", spelt: "pd.Series[str]") -> "tuple[pd.Series[pd.Timestamp], Clock]":
+    """`times` are in the file's order, and in UTC if they are `spelt` with offsets."""
+    if not _OFFSET.search(spelt.iloc[latest := int(times.argmax())]):
+        return _by_rules(times)
+    sign, hours, minutes = (part for _, part in spelt.str.extract(_OFFSET).fillna("0").items())
+    offsets = pd.to_timedelta((sign + hours).astype(int) * 60 + (sign + minutes).astype(int), unit="min")
+    zone = timezone(last := offsets.iloc[latest])
+    if times.sort_values().diff().median() > _HOUR:  # a day's reading belongs to that day, in summer too
+        return times + offsets, Clock(zone, last, has_offsets=True)
+    return times + offsets.min(), Clock(zone, offsets.min(), has_offsets=True)
 
-    A skipped or repeated hour counts as a clock change only where some zone has one at that very hour.
-    """
-    if offset := _OFFSET.search(last):
-        sign, hours, minutes = offset.groups("0")
-        return times, Clock(timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes))))
+
+def _by_rules(times: "pd.Series[pd.Timestamp]") -> "tuple[pd.Series[pd.Timestamp], Clock]":
+    """A skipped or repeated hour counts as a clock change only where some zone has one at that very hour."""
     best, clock, fewest = times, Clock(), _irregular(times)
     if not fewest or times.min().year < 1970 or times.max().year > 2200:
         return best, clock

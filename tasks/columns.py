@@ -20,12 +20,18 @@ _MOST_CATEGORIES = 50
 _LARGEST, _SAMPLE = 1e30, 2000
 
 
-def read_frame(path: Path, *, missing: Sequence[float] | None = None, **options: Any) -> pd.DataFrame:
-    """For a task of your own: a table as numbers and text. `options` are `decimal`, `encoding` and `sheet`."""
-    table = named(read_table(path, reading := validate(TableOptions, options)), [])
+def read_frame(path: Path, *needed: str, missing: Sequence[float] | None = None, **options: Any) -> pd.DataFrame:
+    """For a task of your own: a table as numbers and text. `options` are `decimal`, `encoding` and `sheet`.
+
+    It must have the `needed` columns, which come first and under those names, however the file spells them.
+    """
+    table = named(read_table(path, reading := validate(TableOptions, options)), needed)
+    names = {column_key(name): name for name in needed}
+    for name in (name for key, name in names.items() if key not in table.spelt):
+        raise BractError(f"{path} has no column {name!r:.60}.", f"Add it. It has {listed(table.spelt.values(), 20)}.")
     columns = {
         name: names_of(table, name) if is_text([table], name) else numbers_of(table, name, reading.decimal, missing)
-        for name in table.spelt.values()
+        for name in (names | table.spelt | names).values()
     }
     return pd.DataFrame(columns, table.cells.index).reset_index(drop=True)
 

@@ -1,5 +1,6 @@
 """Numbers as people spell them: either decimal mark, thousands marks, and stand-ins for no value."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +15,7 @@ _GROUPS = "' \u00a0\u202f\u2019"
 _SHAPE = str.maketrans("23456789", "11111111")
 _SET_DECIMAL = 'Set task.decimal to "." or ",", whichever sets off decimals in this file.'
 _FEW = 20
+_NINES = r"9{3,}(\.9+)?|3276[78]|65535"
 
 
 def is_number(column: "pd.Series[str]", decimal: str) -> "pd.Series[bool]":
@@ -61,7 +63,7 @@ def _translated(column: "pd.Series[str]", changes: Mapping[int, str | int | None
 
 
 def check_sentinels(table: Table, values: "pd.Series[float]", *, outliers: bool) -> None:
-    """Stop at what may stand for no value: a column's only negative number, if it is whole and far from the rest.
+    """Stop at what may stand for no value: an extreme like 9999, or a lone negative whole number, far from the rest.
 
     With `outliers`, also at any number but 0 that is very far outside the others.
     """
@@ -73,6 +75,9 @@ def check_sentinels(table: Table, values: "pd.Series[float]", *, outliers: bool)
     odd = (values != 0) & ((values < low - 20 * spread) | (values > high + 20 * spread)) & (outliers and varied)
     if len(distinct) > 2 and least < 0 <= distinct[1] and least.is_integer():
         odd |= (values == least) & (distinct[1] - least > max(1, spread * (0.1 if varied else 20)))
+    for extreme in (each for each in distinct[[0, -1]] if re.fullmatch(_NINES, f"{abs(each):.10g}")):
+        odd |= (values == extreme) & varied & (not low - spread / 4 <= extreme <= high + spread / 4)
+    odd |= (values < 0) & (outliers and len(distinct) == 1)
     if odd.any():
         value, name = values[line := first_line(odd)], table.spelt.get(str(values.name), values.name)
         raise BractError(

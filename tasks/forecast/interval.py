@@ -47,11 +47,16 @@ class Errors:
         return band
 
     def coverage(self, wanted: float, since: int) -> float:
-        """The share of actual values that fell inside, from that origin on. No interval rests on a later value."""
-        held = tried = 0
+        """The share of actual values that fell inside, from that origin on. No interval rests on a later value.
+
+        NaN if too few could be tried.
+        """
+        held = tried = origins = 0
         for rows in np.array_split(np.flatnonzero(self.origins >= since), _REFITS):
             if len(rows) and (band := self.band(self.origins[rows], wanted)) is not None:
-                errors = self.values[rows]
+                errors, origins = self.values[rows], origins + len(rows)
                 held += int(((band[0] <= errors) & (errors <= band[1])).sum())
                 tried += int(np.isfinite(errors).sum())
-        return held / tried if tried else math.nan
+        return (
+            held / tried if origins >= max(_FEWEST_ORIGINS, min(_FEWEST_DAYS * self.day, _RECENT_ORIGINS)) else math.nan
+        )

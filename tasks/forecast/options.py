@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -49,6 +49,18 @@ class ForecastOptions(TableOptions):
     day_first: bool | None = None
     missing: Missing = None
     limits: tuple[float, float] | None = None
+    counter: bool | None = None
+
+    reading: ClassVar[tuple[str, ...]] = (
+        *TableOptions.model_fields,
+        "time",
+        "value",
+        "day_first",
+        "missing",
+        "limits",
+        "counter",
+    )
+    """The options that say how a file is read."""
 
     resample: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=1)
     window: Span = timedelta(days=14)

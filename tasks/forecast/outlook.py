@@ -26,6 +26,12 @@ _logger = logging.getLogger(__name__)
 
 def outlook(model: nn.Module, path: Path, options: ForecastOptions, device: torch.device) -> pd.DataFrame:
     readings = read_readings(path, options, cleaner := Cleaner())
+    if readings.spacing > 1.1 * options.resample:
+        raise BractError(
+            f"{path} has a value every {spelt(readings.spacing)}, "
+            f"and the model needs one every {spelt(options.resample)}.",
+            "Give readings at least that close, or train a model with a longer task.resample.",
+        )
     series, window = readings.series(options.resample), options.count(options.window)
     known = cleaner.fill_gaps(series, FILLED_GAP)
     if (unbroken := int(known.notna()[::-1].cummin().sum())) < window:
@@ -41,7 +47,7 @@ def outlook(model: nn.Module, path: Path, options: ForecastOptions, device: torc
     band = errors.band(np.array([origin]), options.coverage)
     coverage = errors.coverage(options.coverage, round(origin * (1 - options.test)))
     if band is None:
-        _logger.warning("%s is too short to show the model's errors. For an interval, give a week more.", path)
+        _logger.warning("%s is too short to show the model's errors. For an interval, give 5 days more.", path)
     below, above = np.full((2, len(forecast)), math.nan) if band is None else band[:, 0]
     floor = np.minimum(forecast, 0) if series.min() >= 0 else -math.inf
     digits = 5 - math.floor(math.log10(data.unit))

@@ -1,7 +1,8 @@
 """From a site's file to one evenly spaced series."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from .options import ForecastOptions, spelt
 
 MAX_STEPS = 5_000_000
 _SAMPLE = 200
+_MIDNIGHT, _HOUR = r"[ T]00:00(:00(\.0+)?)?$", r"[01]?\d|2[0-4]"
+_HOUR_NAME = re.compile(r"(hour|hr|he|stunde|heure|hora|ora|uur)(\b|_)", re.IGNORECASE)
+_WITH_UNIT = r"-?\d[\d.,]* ?[kKMGm]?(?:W|Wh|VA|A|V)"
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,13 @@ class Readings:
     """The names of the time and the value."""
     rows: int
     kept: pd.DataFrame
-    """By line: the steady `time`, and the `value`."""
+    """By line, in order of time: the steady `time`, and the `value`."""
     clock: Clock
 
     @property
     def spacing(self) -> timedelta:
         """The usual time from one to the next."""
-        usual: timedelta = self.kept["time"].drop_duplicates().sort_values().diff().median()
+        usual: timedelta = self.kept["time"].drop_duplicates().diff().median()
         return usual
 
     def series(self, step: timedelta) -> "pd.Series[float]":
@@ -51,7 +55,7 @@ class Readings:
                 if (longer := step_for(self.spacing))
                 else "Give at least one value a day.",
             )
-        return self.kept.set_index("time")["value"].sort_index().resample(step).mean().rename(self.columns[1])
+        return self.kept.set_index("time")["value"].resample(step).mean().rename(self.columns[1])
 
 
 def step_for(spacing: timedelta) -> timedelta | None:
@@ -70,13 +74,11 @@ def read_readings(path: Path, options: ForecastOptions, cleaner: Cleaner) -> Rea
     # "18.00.00" is a time of day, though it has the shape of a date.
     dated = _mostly(lambda cells: is_date(cells) & ~is_clock(cells))
     time = _column(path, rows, "time", options.time or _start_of_range(path, rows, dated, options), dated)
-    value = _column(path, rows.drop(columns=time), "value", options.value, _holds_values)
-    stamps = rows[time]
-    clocks = [name for name in rows if _mostly(is_clock)(rows[name])]
-    if clocks and not stamps.iloc[:_SAMPLE].str.contains(":").any():
-        stamps = stamps + " " + rows[clocks[0]].str.replace(".", ":")
-    times = read_times(path, stamps, day_first=options.day_first)
-    times, clock = steadied(times, stamps.iloc[int(times.argmax())].split(" - ")[0])
+    stamps, hour = _stamps(rows, time)
+    if not options.value and is_clock(rows.columns.to_series()).sum() > 10:
+        raise BractError(f"{path} has a column for each time of day.", "Give it a row for each reading.")
+    value = _column(path, rows.drop(columns=[time, *hour]), "value", options.value, _holds_values)
+    times, clock = steadied(read_times(path, stamps, day_first=options.day_first), stamps)
     values = read_numbers(table, rows[value], decimal=options.decimal)
     if options.missing is None and options.limits is None:
         check_sentinels(table, values, outliers=True)
@@ -85,7 +87,39 @@ def read_readings(path: Path, options: ForecastOptions, cleaner: Cleaner) -> Rea
     kept = kept[cleaner.screen(possible & ~kept["value"].isin(options.missing or []))]
     kept = kept[cleaner.distinct(kept["time"], kept["value"])]
     _check_repeats(path, kept["time"])
-    return Readings(path, (time, value), len(rows), kept, clock)
+    readings = Readings(path, (time, value), len(rows), kept.sort_values("time"), clock)
+    return _uncounted(readings, options.counter, cleaner)
+
+
+def _stamps(rows: pd.DataFrame, time: str) -> "tuple[pd.Series[str], list[str]]":
+    """Each row's date and time of day as one text, and the column that gave the latter, if another did."""
+    clocks = [name for name in rows.columns if name != time and _mostly(is_clock)(rows[name])]
+    hours = [name for name in rows.columns if _HOUR_NAME.match(name) and rows[name].str.fullmatch(_HOUR).all()]
+    hours = hours if hours and rows[time].duplicated().any() else []
+    # A spreadsheet's date has a time too, which is midnight.
+    if not (clocks or hours) or (dates := rows[time].str.replace(_MIDNIGHT, "", regex=True)).str.contains(":").any():
+        return rows[time], []
+    if clocks:
+        return dates + " " + rows[clocks[0]].str.replace(r"^(\d+)\.(\d+)\.", r"\1:\2:", regex=True), clocks[:1]
+    numbers = rows[hours[0]].astype(int)
+    starts = numbers - min(1, numbers.min())  # hours 1 to 24 are named for their end
+    return dates + " " + starts.astype(str).str.zfill(2) + ":00", hours[:1]
+
+
+def _uncounted(readings: Readings, is_counter: bool | None, cleaner: Cleaner) -> Readings:
+    """From a running total, what it gains until the next reading. A gap or a reset gives no value."""
+    gains, steps = (readings.kept[name].diff().shift(-1) for name in ("value", "time"))
+    if is_counter is None and len(gains) > 48 and (gains < 0).mean() < 0.002 and (gains > 0).mean() > 0.2:
+        raise BractError(
+            f"{readings.path}: column {readings.columns[1]!r} only rises, like a meter's running total.",
+            "To forecast what it gains in each step, set task.counter = true; or else false.",
+        )
+    if not is_counter:
+        return readings
+    kept = readings.kept.assign(value=gains).iloc[:-1]
+    kept = kept[cleaner.screen(((gains >= 0) & (steps < 1.5 * readings.spacing)).iloc[:-1])]
+    _check_repeats(readings.path, kept["time"])
+    return replace(readings, kept=kept)
 
 
 def _start_of_range(
@@ -136,7 +170,12 @@ def _holds_values(column: "pd.Series[str]") -> bool:
     start = column.iloc[:_SAMPLE].tolist()
     if any(start == [str(first + i) for i in range(len(start))] for first in (0, 1)):
         return False  # row numbers
-    return _mostly(lambda cells: is_number(cells, ".") | is_number(cells, ","))(column)
+    return _mostly(_are_amounts)(column)
+
+
+def _are_amounts(cells: "pd.Series[str]") -> "pd.Series[bool]":
+    """Those with a unit cannot be read, but must not be passed over for another column."""
+    return is_number(cells, ".") | is_number(cells, ",") | cells.str.fullmatch(_WITH_UNIT)
 
 
 def _column(

@@ -18,7 +18,6 @@ from ..base import Task, Turn
 from ..cleaner import Cleaner
 from ..portable import Portable
 from ..split import Labels
-from ..training import TableOptions
 from .network import Forecaster
 from .options import ForecastOptions
 from .outlook import outlook
@@ -32,7 +31,7 @@ _FEW_WINDOWS, _AMPLE_WINDOWS = 1000, 4000
 
 
 class Forecast(Task[Windows]):
-    site_options = (*TableOptions.model_fields, "time", "value", "day_first", "missing", "limits", "coverage")
+    site_options = (*ForecastOptions.reading, "coverage")
     headline = "mae"
     options: ForecastOptions
 

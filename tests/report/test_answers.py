@@ -22,7 +22,7 @@ def test_each_answer_follows_the_figures(finished):
     better, helped, distrusted, cost, verified = answers(summary, rounds, "It holds.")
     assert (better.answer, better.details[1], "10% below" in better.details[0]) == (
         "At 2 of 3 sites",
-        "Not at plant.",
+        "It is no better at plant.",
         True,
     )
     assert (helped.answer, "43.75% better" in helped.details[0]) == ("Yes, at all 3 sites", True)
@@ -36,7 +36,7 @@ def test_a_real_site_learns_whether_joining_helped_it(undisturbed, tmp_path):
     site = shutil.copytree(undisturbed.folder("trade"), tmp_path / "trade")
     assert report(site)[1].answer == "Not measured"
     helped = report(site, data=undisturbed.root / "trade.csv")[1]
-    assert helped.answer in ("Yes", "No") and helped.details[0].startswith("At trade, the MAE is")
+    assert helped.answer in ("Yes", "No", "About the same") and helped.details[0].startswith("At trade, the MAE is")
     assert helped.details[0] in (site / "report.html").read_text(encoding="utf-8")
     (site / "report.html").unlink()
     assert report(site)[1] == helped and (site / "report.html").exists()

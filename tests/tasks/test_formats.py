@@ -71,3 +71,10 @@ def test_a_sentinel_in_a_table_is_named_and_an_option_settles_it(tmp_path):
         read_frame(path)
     assert read_frame(path, missing=[-999])["heat"].count() == 59
     assert read_frame(path, missing=[])["heat"].min() == -999
+
+
+def test_needed_columns_come_first_as_they_were_asked_for(tmp_path):
+    path = save(TABLE, tmp_path / "a.csv")
+    assert [*read_frame(path, "Pressure", "heat")] == ["Pressure", "heat", "id", "catalyst", "yield"]
+    with pytest.raises(BractError, match=r"no column 'cold'.*It has id, heat"):
+        read_frame(path, "cold")

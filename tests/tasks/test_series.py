@@ -20,9 +20,10 @@ def read(folder, text, **options):
 
 
 def lines(form="{t:%Y-%m-%d %H:%M},{v}", count=None):
-    return [form.format(t=time, v=value, i=i) for i, (time, value) in enumerate(zip(TIMES, VALUES, strict=True))][
-        :count
-    ]
+    return [
+        form.format(t=time, v=value, i=i, e=time.hour + 1)
+        for i, (time, value) in enumerate(zip(TIMES, VALUES, strict=True))
+    ][:count]
 
 
 @given(
@@ -64,6 +65,11 @@ def test_however_a_file_is_saved_it_gives_the_same_series(
         ("from,to,Temp,LOAD", "{t},{t},3.5,{v}", {"time": "From", "value": "load"}),
         ("time,load", "{t.value},{v}", {}),
         ("", "{t},{v}", {}),
+        ("date,time,load", "{t:%Y-%m-%d} 00:00:00,{t:%H:%M:%S.%f},{v}", {}),
+        ("date,Hour Ending,load", "{t:%m/%d/%Y},{e},{v}", {}),
+        ("time,load", "{t:%Y%m%d%H},{v}", {}),
+        ("time,load", "{t:%y-%m-%d %H:%M},{v}", {}),
+        ("time,load", "{t:%d-%m-%y %H:%M},{v}", {}),
     ],
 )
 def test_the_two_columns_are_found_among_others(tmp_path, header, form, options):
@@ -83,7 +89,9 @@ def test_resampling_averages_and_leaves_gaps_empty(tmp_path):
 
 def test_offsets_are_honoured_across_a_clock_change(tmp_path):
     times = pd.date_range("2024-10-26", periods=60, freq="h", tz="Europe/Berlin")
-    series = read(tmp_path, "\n".join(["time,load", *(f"{time},{i * 2}" for i, time in enumerate(times))]))
+    series = read(
+        tmp_path, "\n".join(["time,load", *(f"{time},{i * 2}" for i, time in enumerate(times))]), counter=False
+    )
     assert list(series) == list(range(0, 120, 2))
 
 
@@ -104,6 +112,15 @@ def test_offsets_are_honoured_across_a_clock_change(tmp_path):
         (["time,load", *(row.replace(".", ",") for row in lines())], {}, "line 2: more cells than the header"),
         (["time,load", *lines(), *lines("{t:%Y-%m-%d %H:%M},1")], {}, "comes again with another value"),
         (["time,load", *lines(), "2024-03-01 00:00,1e30"], {}, r"line 386: 1e\+30 is far outside.*task.missing"),
+        (["time,load", *lines(), "2024-03-01 00:00,-99999.9"], {}, r"task.missing = \[-99999.9\]"),
+        (["time,load", *lines("{t},{i}.5", 60)[::-1]], {}, "only rises.*task.counter"),
+        (["time,load", *lines("{t},-200")], {}, r"task.missing = \[-200\]"),
+        (["time,load,heat", *lines("{t},{v} kW,{e}")], {}, "could be the value: 'load', 'heat'"),
+        (
+            ["day," + ",".join(f"{h}:00" for h in range(24)), *lines("{t:%Y-%m-%d}" + ",{v}" * 24)[::24]],
+            {},
+            "a column for each time",
+        ),
         (["time,load", *lines()[::4]], {}, 'every 4h.*task.resample = "4h"'),
         (["time,load", *lines(), "1700-01-01 00:00,1"], {"resample": "15min"}, "stray date"),
     ],
@@ -192,7 +209,7 @@ def test_local_times_are_evenly_spaced_across_clock_changes_and_come_back_as_the
     local = pd.date_range(start := pd.Timestamp(2023, month, 9), start + pd.Timedelta(days=100), freq=step, tz=zone)
     rows = [*map("{:%Y-%m-%d %H:%M},{}".format, local, range(5, 5 + len(local)))][:: -1 if backwards else 1]
     (path := tmp_path / "a.csv").write_text("\n".join(["time,load", *rows]))
-    readings = read_readings(path, options := ForecastOptions(resample=step), Cleaner())
+    readings = read_readings(path, options := ForecastOptions(resample=step, counter=False), Cleaner())
     series = readings.series(options.resample)
     assert [*series] == [*range(5, 5 + len(local))]
     assert readings.clock.own(series.index).equals(local.tz_localize(None))
@@ -201,3 +218,29 @@ def test_local_times_are_evenly_spaced_across_clock_changes_and_come_back_as_the
 def test_an_hour_that_is_missing_on_an_ordinary_night_stays_a_gap(tmp_path):
     series = read(tmp_path, "\n".join(["time,load", *(row for row in lines() if "02-04 02" not in row)]))
     assert (len(series), series.count()) == (len(TIMES), len(TIMES) - 1)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Asia/Tokyo", "Asia/Kolkata"])
+def test_a_days_reading_stays_on_its_day_whatever_its_offset(tmp_path, zone):
+    days = pd.date_range("2024-02-01", periods=len(VALUES) // 2, tz=zone)
+    (path := tmp_path / "a.csv").write_text("\n".join(["time,load", *map("{},{}".format, days, VALUES)]))
+    readings = read_readings(path, options := ForecastOptions(resample="1d"), Cleaner())
+    series = readings.series(options.resample)
+    assert [*series] == [*VALUES[: len(days)]]
+    assert str(readings.clock.own(series.index)[-1]) == str(days[-1])
+
+
+def test_a_running_total_gives_its_gains_but_not_across_a_gap_or_a_reset(tmp_path):
+    gains = abs(VALUES).round()
+    totals = np.where(np.arange(len(TIMES)) < 300, 10**6, 0) + np.cumsum([0, *gains[:-1]])
+    totals[300:] -= totals[300]
+    rows = [*map("{},{}".format, TIMES, totals)]
+    series = read(tmp_path, "\n".join(["time,total", *rows[:50], *rows[51:]]), counter=True)
+    gains[[49, 50, 299]] = np.nan
+    np.testing.assert_array_equal(series, gains[:-1])
+
+
+def test_nines_apart_from_the_other_values_may_be_a_sentinel(tmp_path):
+    rows = [*map("{},{}".format, TIMES, np.where(np.arange(len(TIMES)) % 50 == 3, 9999, 1500 + VALUES / 10))]
+    with pytest.raises(BractError, match=r"line 5: 9999 "):
+        read(tmp_path, "\n".join(["time,load", *rows]))
