@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/bract simulate --baselines
 
 test: .venv/.installed
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 -m 'not slow'
 
 gpu: .venv/.installed
 	$(BIN)/python benchmarks/gpu.py

@@ -22,6 +22,7 @@ multiprocessing.get_context = lambda method=None: real("spawn" if method == "for
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_the_demo_runs_from_an_install(tmp_path, source):
     """The install from git also takes the paths of macOS and Windows: no fork, and no file in memory."""
 

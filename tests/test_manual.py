@@ -148,6 +148,7 @@ GIVEN = {
 
 @pytest.mark.skipif(not os.environ.get("BRACT_TEST_MANUAL"), reason="it takes minutes: set BRACT_TEST_MANUAL=1")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python", "toml")], ids=lambda p: p.stem)
+@pytest.mark.slow
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     """On small made-up data, and with two rounds."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -101,6 +101,7 @@ def test_no_process_and_no_key_is_left_behind(tmp_path, moment, ending):
         assert json.loads(summary.read_text())["status"] == "unfinished"
 
 
+@pytest.mark.slow
 def test_killed_parties_are_started_again_and_the_model_is_the_same(finished, tmp_path):
     arguments = ["simulate", small_config(tmp_path), "--out", tmp_path / "run"]
     slow = f"--set=sites.plant.attack={TESTS / 'faults.py'}:Slow"

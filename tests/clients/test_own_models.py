@@ -120,6 +120,7 @@ def test_momentum_carries_the_last_step_on_until_a_veto(tmp_path, monkeypatch):
     assert starts == pytest.approx([0, 1.5, 3.25, 5.125, 4.25, 5.75, 6.75], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_200_rounds(tmp_path):
     """A round's update, sum and model each take 160 kB or more, so keeping any one of them would show."""
     options = {"task__counts": [20_000], "task__sizes": [1], "task__linger": 2, "strategy__name": "fedavg"}

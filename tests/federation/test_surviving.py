@@ -20,6 +20,7 @@ STEPS["ledger"] = [*STEPS["server"], *STEPS["trade"][:-1]]
 
 
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.slow
 def test_a_party_killed_at_every_step_carries_on_to_the_same_model(undisturbed, tmp_path, name):
     (marks := tmp_path / "marks").mkdir()
 

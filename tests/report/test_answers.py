@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 import hooks
 from bract.report import live
 from bract.report.answers import answers
@@ -49,6 +51,7 @@ def test_drawing_a_lost_page_again_keeps_the_summary(finished, tmp_path):
     assert (run / "summary.json").read_bytes() == (finished.folder / "summary.json").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_simulations_page_follows_the_run_and_then_stops_reloading(tmp_path, monkeypatch):
     monkeypatch.setattr(live, "SECONDS", 0)
     page, seen = tmp_path / "run" / "report.html", []

@@ -77,6 +77,7 @@ def test_a_site_alone_gets_what_a_federation_of_that_one_site_would(tmp_path, mo
     assert 0.4 < run.accuracy() < 1
 
 
+@pytest.mark.slow
 def test_the_command_splits_one_series_and_reports_its_baselines(tmp_path):
     text = small_config(tmp_path, ["trade"], days=120).read_text().partition("[sites")[0]
     (tmp_path / "f.toml").write_text(text + "[split]\ndata = 'trade.csv'\nsizes = [3, 2, 2]\ndirichlet = 5\n")

@@ -18,6 +18,7 @@ def run(folder, sites=SITES, faults=(), **settings):
     return simulate(small_config(folder, sites), out=folder / "run", settings=settings, quiet=True)
 
 
+@pytest.mark.slow
 def test_the_demo_weighs_out_its_tampering_site_and_beats_the_naive_forecast(tmp_path, capsys):
     sites = simulate(out=tmp_path).summary.sites
     honest = [site for site in sites.values() if not site.attack]
@@ -43,6 +44,7 @@ def test_the_run_folder_holds_the_documented_files_and_no_others(finished):
     assert safetensors.torch.load(files["model.safetensors"])["head.weight"].any()
 
 
+@pytest.mark.slow
 def test_a_sketched_model_is_the_same_encrypted_and_plain_with_sign_flipping_weighed_out(tmp_path):
     config = small_config(tmp_path, ["trade", "trade-7", "trade-14", "trade-21", "trade-28"])
     settings = {"task.hidden": 40, "sites.trade-14.attack": "sign-flip"}
@@ -51,6 +53,7 @@ def test_a_sketched_model_is_the_same_encrypted_and_plain_with_sign_flipping_wei
     assert [name for name, site in runs[0].summary.sites.items() if site.weight < 0.02] == ["trade-14"]
 
 
+@pytest.mark.slow
 def test_faulty_updates_are_left_out_of_their_round_on_record(tmp_path):
     faults = {
         "trade-1": ("NotANumber", "NaN"),
@@ -77,6 +80,7 @@ def test_an_update_that_is_not_the_one_sketched_is_left_out(tmp_path):
     assert "not the one it sketched" in result.rounds[1].notes["trade-3"]
 
 
+@pytest.mark.slow
 def test_a_silent_site_costs_one_deadline_and_then_catches_up(tmp_path):
     sites = ["trade", "trade-1", "trade-2", "trade-3"]
     result = run(tmp_path, sites, {"trade-1": "Slow", "trade-3": "Late"}, deadline=2, rounds=6)

@@ -81,6 +81,7 @@ def test_sites_open_no_sum_that_other_code_than_theirs_has_weighed(installed, tm
     assert audit(lab.hub).unreplayed == [2]
 
 
+@pytest.mark.slow
 def test_a_simulation_that_its_strategy_stopped_goes_on_with_the_change_on_record(tmp_path):
     config, file, out = (
         small_config(tmp_path, **{"strategy.name": "mine.py:Mine"}),

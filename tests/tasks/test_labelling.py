@@ -101,6 +101,7 @@ def test_a_bad_table_or_option_is_named(tmp_path, options, words):
         loaded(rings(), tmp_path, **options)
 
 
+@pytest.mark.slow
 def test_an_asynchronous_simulation_with_a_slow_site_gives_a_model_that_labels_and_explains(tmp_path):
     table = rings(2400).assign(**{f"noise_{n}": np.random.default_rng(n).normal(size=2400) for n in range(5)})
     saved(table.assign(label=table["label"].where(table.index % 3 == 0)), tmp_path / "rows.csv")

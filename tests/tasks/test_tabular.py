@@ -136,7 +136,7 @@ def test_the_sums_give_the_pooled_moments(seed, exponent):
 def test_a_stray_sentinel_sets_no_scale_and_a_constant_counts_for_nothing(tmp_path):
     table = reactions(300).assign(lid=0.1)
     table.loc[5, "pressure"] = -9999
-    task, data = loaded(table, tmp_path)
+    task, data = loaded(table, tmp_path, missing=[])
     task.scale_by(model := task.model(), task.statistics(data))
     assert model.scaling[1, 1] < 0.002 and not model.standard(data.train.features + 1)[:, 2].any()
     assert loaded(table, tmp_path, missing=[-9999])[1].cleaner.report(small=False).imputed == 1
