@@ -50,10 +50,10 @@ def small_config(folder, sites=SITES, days=60, task=None, **terms):
     return folder / "federation.toml"
 
 
-def free_port():
+def free_port(lowest=10_000):
     """It and the next are free, and below those that outgoing connections take while a party is down."""
     while True:
-        port = random.SystemRandom().randrange(10_000, 30_000, 2)
+        port = random.SystemRandom().randrange(lowest, 30_000, 2)
         with suppress(BractError), reserve(f"127.0.0.1:{port}"), reserve(f"127.0.0.1:{port + 1}"):
             return port
 

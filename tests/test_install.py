@@ -38,5 +38,6 @@ def test_the_demo_runs_from_an_install(tmp_path, source):
         (next(tmp_path.glob("venv/lib/*/site-packages")) / "elsewhere.pth").write_text(
             f"import os; exec({AS_ELSEWHERE!r}, {{}})"
         )
+    run("venv/bin/python", "-c", "import torch._dynamo, bract.tasks.forecast.task")  # or each site would compile it
     assert "The ledger passed its audit" in run("venv/bin/bract", "simulate", "--set", "rounds=3", "--out", "run")
     assert "distrusted, and why? shop." in run("venv/bin/bract", "report", "run")

@@ -30,6 +30,7 @@ ELSEWHERE += r"|bract (policy|market (?!simulate))|.* (hub|site|ray)\b(?!s)|.*/h
 """Lines that install, or need other machines or many minutes. CI and the tests of those features run their like."""
 QUICK = """#!/bin/sh
 case $1 in simulate|arena) set -- "$@" --set rounds=2;; esac
+case "$*" in *--attack*) ;; arena*) set -- "$@" --attack tamper;; esac
 exec {bract} "$@"
 """
 
@@ -150,7 +151,7 @@ GIVEN = {
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python", "toml")], ids=lambda p: p.stem)
 @pytest.mark.slow
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
-    """On small made-up data, and with two rounds."""
+    """On small made-up data, with two rounds, and with one attack where all are the default."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     GIVEN.get(page.stem, bool)(tmp_path)
     (shim := tmp_path / ".bin" / "bract").parent.mkdir()

@@ -113,7 +113,7 @@ def test_ray_gives_the_local_engines_model_and_contacts_nothing(tmp_path, local)
 
 @offline
 def test_ray_attaches_to_a_cluster_and_leaves_it_running(tmp_path, local):
-    port = free_port()
+    port = free_port(20_000)  # Ray keeps those below for its workers
     head = "from ray._private.node import Node; from ray.scripts.scripts import main;"
     head += "Node.start_api_server = lambda *_, **__: None; main()"  # which would ask for cloud metadata
     start = "start", "--head", "--block", f"--port={port}", "--num-cpus=2", "--disable-usage-stats"
