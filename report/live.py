@@ -23,10 +23,10 @@ _REST = 20
 
 
 class Follower:
-    def __init__(self, home: Path | None = None) -> None:
-        """`home` is where a simulation's strategy file is."""
+    def __init__(self, home: Path | None = None, *, eager: bool = False) -> None:
+        """`home` is where a simulation's strategy file is. An `eager` one draws the first round at once."""
         self._home, self._reasons = home, dict[int, dict[str, str]]()
-        self._drawn, self._due = 0, time.monotonic() + SECONDS
+        self._drawn, self._due = 0, time.monotonic() + SECONDS * (not eager)
         self.log: Log | None = None
         self.rounds: list[RoundSummary] = []
 

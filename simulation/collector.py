@@ -25,12 +25,14 @@ from ..report.summary import RoundSummary, Summary, summarise
 
 
 class Collector:
-    def __init__(self, config: Config, home: Path, ledger: Store, site_folder: Callable[[str], Path]) -> None:
+    def __init__(
+        self, config: Config, home: Path, ledger: Store, site_folder: Callable[[str], Path], *, eager: bool = False
+    ) -> None:
         self._ledger, self._site_folder = ledger, site_folder
         self._attacks = {name: site.attack and Path(site.attack).name for name, site in config.sites.items()}
         strategy = config.strategy
         self._file = str(home / Path(strategy.name).expanduser()) if strategy.is_file else None
-        self._follower = Follower(home)
+        self._follower = Follower(home, eager=eager)
         self.rounds = self._follower.rounds
 
     @property

@@ -57,7 +57,9 @@ def _report(config: Config) -> None:
     progress.start()
     while not (_PARTIES / LEDGER / stores.FILE).exists():
         time.sleep(0.2)
-    collector = Collector(config, _CONFIG.parent, Store(_PARTIES / LEDGER, writable=False), _PARTIES.joinpath)
+    collector = Collector(
+        config, _CONFIG.parent, Store(_PARTIES / LEDGER, writable=False), _PARTIES.joinpath, eager=True
+    )
     while not collector.complete:
         time.sleep(0.3)
         for round in collector.poll():

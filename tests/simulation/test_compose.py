@@ -46,7 +46,7 @@ def test_up_trains_resumes_audits_and_serves_the_report(compose, tmp_path):
 
     compose("up", "--build", "--detach")
     reported(" 3/20")
-    assert "<b>unfinished</b>" in compose.page()
+    wait_for(lambda: "<b>under way</b>" in compose.page())
     compose("kill")
     assert not list(tmp_path.glob("runs/*"))
 
