@@ -46,7 +46,8 @@ def test_cut_off_sites_cost_one_deadline_and_come_back(tmp_path):
         shutil.copy(hub / "charter.json", tmp_path / folder)
 
     def start(name, image, folder, options, command):
-        environment = {"LD_PRELOAD": "/faketime.so", "FAKETIME": CLOCKS[name]}
+        # A wrong clock leaves the monotonic one alone. Faking that too makes Python's timed waits last the offset.
+        environment = {"LD_PRELOAD": "/faketime.so", "FAKETIME": CLOCKS[name], "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
         environment |= {"http_proxy": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9", "MPLCONFIGDIR": "/tmp"}
         stack.callback(docker, "rm", "--force", f"{network}-{name}")
         stack.callback(lambda: print(name, said(name)))
