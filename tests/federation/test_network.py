@@ -22,6 +22,8 @@ pytestmark = pytest.mark.skipif(
     reason="it builds a 6 GB image: it needs Docker, Debian's faketime and BRACT_TEST_COMPOSE=1",
 )
 CLOCKS = {"server": "+30m", "ledger": "-30m", "trade": "-30m", "evening": "+90m", "plant": "+30m", "office": "-90m"}
+BRACT = "import threading, time; time.sleep = threading.Event().wait; from bract.cli.main import main; main()"
+"""libfaketime 0.9.10 breaks `time.sleep` when it leaves the monotonic clock alone."""
 
 
 def docker(*arguments):
@@ -55,7 +57,7 @@ def test_cut_off_sites_cost_one_deadline_and_come_back(tmp_path):
             *("run", "--detach", "--name", f"{network}-{name}", "--network", network, "--user", os.getuid()),
             *(f"--env={key}={value}" for key, value in environment.items()),
             *(f"--volume={FAKETIME}:/faketime.so:ro", f"--volume={folder}:/own", "--workdir=/own", *options),
-            *("--entrypoint", "bract", image, *command),
+            *("--entrypoint", "python", image, "-P", "-c", BRACT, *command),
         )
 
     def said(name):
