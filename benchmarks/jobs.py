@@ -63,7 +63,7 @@ def own(folder, rows):
     source = new_task("mine", folder)
     for site in SITES:
         points = np.random.default_rng(site).uniform(-2, 2, (rows // 10, 2))
-        table = pd.DataFrame(points).assign(ring=np.hypot(*points.T).astype(int))
+        table = pd.DataFrame(points, columns=["x", "y"]).assign(ring=np.hypot(*points.T).astype(int))
         saved(table, folder / f"{site}.csv")
     return {"task.name": f"{source}:Mine"}
 
