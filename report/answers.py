@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from jinja2.filters import do_filesizeformat
+
 from ..proto.errors import listed
 from .summary import RoundSummary, SiteSummary, Summary
 
@@ -129,25 +131,9 @@ def _distrusted(rounds: list[RoundSummary]) -> tuple[str, list[str], Tone]:
 
 def _cost(summary: Summary) -> tuple[str, list[str], Tone]:
     seconds, up, down = summary.seconds, summary.bytes_up, summary.bytes_down
-    time = (
-        f"{seconds:.0f} s"
-        if seconds < 180
-        else f"{seconds / 60:.0f} min"
-        if seconds < 10_800
-        else f"{seconds / 3600:.1f} h"
-    )
-    details = [f"{_size(up)} went up and {_size(down)} down, in {summary.rounds:,} rounds."]
+    unit, length = ("s", 1) if seconds < 180 else ("min", 60) if seconds < 36_000 else ("h", 3600)
+    details = [f"{do_filesizeformat(up)} went up and {do_filesizeformat(down)} down, in {summary.rounds:,} rounds."]
     if summary.rounds:
-        each = _size((up + down) / summary.rounds / len(summary.sites))
+        each = do_filesizeformat((up + down) / summary.rounds / len(summary.sites))
         details.append(f"A round took {seconds / summary.rounds:,.1f} s, and {each} a site.")
-    return f"{time} and {_size(up + down)}", details, "plain"
-
-
-def _size(count: float) -> str:
-    return (
-        f"{count / 1e9:,.1f} GB"
-        if count >= 1e9
-        else f"{count / 1e6:.1f} MB"
-        if count >= 1e5
-        else f"{count / 1e3:.0f} kB"
-    )
+    return f"{seconds / length:.0f} {unit} and {do_filesizeformat(up + down)}", details, "plain"

@@ -12,7 +12,7 @@ from ..proto.files import PREVIEW, PathLike
 from ..proto.preview import Preview
 from ..report.answers import Answer, answers
 from ..report.folder import REPORT, SUMMARY, publish, read_each, stored_summary, write
-from ..report.summary import summarise_round
+from ..report.summary import summarise, summarise_round
 from ..tasks import own_options
 from .baselines import run_baselines
 
@@ -34,13 +34,13 @@ def report(
         raise BractError(f"{folder} is not a site's folder.", "For a simulation, run it with --baselines.")
     copy = folder / SERVER if (folder / SERVER).is_dir() else folder
     summary = stored_summary(folder) or publish(copy, out=folder, site=site)
-    if summary.fingerprint != charter.run:
-        raise BractError(f"{folder / SUMMARY} is of another run than the ledger beside it.", "Remove it.")
+    rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
+    if (summary.fingerprint, summary.metrics) != (charter.run, summarise(audited.log, rounds, {}, {}, {}).metrics):
+        raise BractError(f"{folder / SUMMARY} does not agree with the ledger beside it.", "Move it away.")
     if data and site:
         own = SiteConfig(data=Path(data).absolute(), device=device, **own_options(charter.terms.task, settings or {}))
         alone = run_baselines(Config.model_construct(**dict(charter.terms), sites={site: own}), Path.cwd())
         summary = summary.model_copy(update={"baselines": alone})
-    rounds = [summarise_round(round, audited.reasons) for round in audited.log.transcript.closed]
     if data or not (folder / REPORT).exists():
         previews = read_each(Preview, PREVIEW, {site: folder} if site else {})
         write(folder, audited.log, summary, rounds, previews, str(audited))

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import hooks
+from bract.proto.errors import BractError
 from bract.report import live
 from bract.report.answers import answers
 from bract.report.baselines import Baselines
@@ -49,6 +50,9 @@ def test_drawing_a_lost_page_again_keeps_the_summary(finished, tmp_path):
     (run / "report.html").unlink()
     assert report(run)[-1].answer == "Yes" and (run / "report.html").exists()
     assert (run / "summary.json").read_bytes() == (finished.folder / "summary.json").read_bytes()
+    (run / "summary.json").write_text((run / "summary.json").read_text().replace('"mae": 0.', '"mae": 0.00'))
+    with pytest.raises(BractError, match="does not agree with the ledger"):
+        report(run)
 
 
 @pytest.mark.slow
