@@ -17,7 +17,7 @@ from ..tasks import check_task, faults_of, make_task
 from ..tasks.cleaner import Cleaner
 from ..tasks.columns import is_text, names_of, numbers_of, read_sheet
 from ..tasks.forecast.options import ForecastOptions, spelt
-from ..tasks.forecast.series import read_readings, step_for
+from ..tasks.forecast.series import read_readings
 from ..tasks.forecast.windows import cut
 from ..tasks.guess import guess_task
 from ..tasks.table import column_key
@@ -85,7 +85,7 @@ def _series(path: Path, options: ForecastOptions, *, may_lengthen: bool) -> Fact
         f"{count:,} times have a second value, and get the mean" if (count := times.duplicated().sum()) else "none",
     )
     if may_lengthen:  # as a simulation would
-        options = options.model_copy(update={"resample": max(options.resample, step_for(spacing) or options.resample)})
+        options = options.model_copy(update={"resample": readings.lengthened(options.resample)})
     series = readings.series(options.resample)
     yield "Steps", f"{len(series):,} of {spelt(options.resample)}, each the mean of its readings"
     try:

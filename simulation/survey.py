@@ -32,13 +32,13 @@ def surveyed(config: Config, home: Path) -> Config:
 def _with_shared_step(config: Config, options: ForecastOptions) -> Config:
     """A series has the default step, unless a site's readings are further apart than that."""
     from ..tasks.cleaner import Cleaner
-    from ..tasks.forecast.series import read_readings, step_for
+    from ..tasks.forecast.series import read_readings
 
     step = options.resample
     for site in {site.data: site for site in config.sites.values()}.values():
         with suppress(BractError):  # the site will say what is wrong
             own = validate(ForecastOptions, config.task.options | site.options)
-            step = max(step, step_for(read_readings(site.data, own, Cleaner()).spacing) or step)
+            step = read_readings(site.data, own, Cleaner()).lengthened(step)
     if step == options.resample:
         return config
     config = config.model_copy(update={"task": config.task.model_copy(update={"resample": spelt(step)})})

@@ -26,7 +26,7 @@ _logger = logging.getLogger(__name__)
 
 def outlook(model: nn.Module, path: Path, options: ForecastOptions, device: torch.device) -> pd.DataFrame:
     readings = read_readings(path, options, cleaner := Cleaner())
-    if readings.spacing > 1.1 * options.resample:
+    if readings.are_too_sparse_for(options.resample):
         raise BractError(
             f"{path} has a value every {spelt(readings.spacing)}, "
             f"and the model needs one every {spelt(options.resample)}.",

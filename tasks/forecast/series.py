@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +35,18 @@ class Readings:
     """By line, in order of time: the steady `time`, and the `value`."""
     clock: Clock
 
-    @property
+    @cached_property
     def spacing(self) -> timedelta:
         """The usual time from one to the next."""
         usual: timedelta = self.kept["time"].drop_duplicates().diff().median()
         return usual
+
+    def are_too_sparse_for(self, step: timedelta) -> bool:
+        return self.spacing > 1.1 * step
+
+    def lengthened(self, step: timedelta) -> timedelta:
+        """`step`, or a longer one if these readings need that."""
+        return max(step, step_for(self.spacing) or step)
 
     def series(self, step: timedelta) -> "pd.Series[float]":
         """Their mean over each step. A step without one is NaN."""
@@ -48,7 +56,7 @@ class Readings:
                 f"{self.path} runs from {first} to {last}, which is over {MAX_STEPS:,} steps.",
                 "Correct any stray date, or set a longer task.resample.",
             )
-        if self.spacing > 1.1 * step:
+        if self.are_too_sparse_for(step):
             raise BractError(
                 f"{self.path} has a value every {spelt(self.spacing)}, less often than task.resample asks for.",
                 f'Set task.resample = "{spelt(longer)}".'
@@ -108,7 +116,7 @@ def _stamps(rows: pd.DataFrame, time: str) -> "tuple[pd.Series[str], list[str]]"
 
 def _uncounted(readings: Readings, is_counter: bool | None, cleaner: Cleaner) -> Readings:
     """From a running total, what it gains until the next reading. A gap or a reset gives no value."""
-    gains, steps = (readings.kept[name].diff().shift(-1) for name in ("value", "time"))
+    gains = readings.kept["value"].diff().shift(-1)
     if is_counter is None and len(gains) > 48 and (gains < 0).mean() < 0.002 and (gains > 0).mean() > 0.2:
         raise BractError(
             f"{readings.path}: column {readings.columns[1]!r} only rises, like a meter's running total.",
@@ -116,7 +124,7 @@ def _uncounted(readings: Readings, is_counter: bool | None, cleaner: Cleaner) ->
         )
     if not is_counter:
         return readings
-    kept = readings.kept.assign(value=gains).iloc[:-1]
+    kept, steps = readings.kept.assign(value=gains).iloc[:-1], readings.kept["time"].diff().shift(-1)
     kept = kept[cleaner.screen(((gains >= 0) & (steps < 1.5 * readings.spacing)).iloc[:-1])]
     _check_repeats(readings.path, kept["time"])
     return replace(readings, kept=kept)

@@ -188,7 +188,7 @@ MISTAKES = {
     "has accepted no charter yet": lambda r: federation.run_client(r / "trade", data=""),
     "is not a charter": lambda r: federation.run_client(r / "trade", charter=r / "trade" / "request.json", data=""),
     "no column 'zz'.*--set value=VALUE": lambda r: joined(r, value="zz"),
-    "A site cannot set 'attack'. Choose from: .*day_first": lambda r: joined(r, attack="tamper"),
+    "A site cannot set 'attack'. Choose from: counter, coverage, day_first": lambda r: joined(r, attack="tamper"),
     "holds no copy of a ledger": lambda r: federation.run_ledger(r / "hub", restore=r / "trade"),
     "The server is not running at 127.0.0.1": lambda r: federation.status(r / "hub"),
 }
